@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.21)
+project(nearshap VERSION 0.1.0 LANGUAGES CXX)
+
+option(NEARSHAP_PYTHON "Build the Python extension" ${SKBUILD})
+option(NEARSHAP_OPENMP "Thread the kernels with OpenMP, where the compiler has it" ON)
+option(NEARSHAP_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+function(nearshap_warn target)
+  if(NOT MSVC)
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow)
+  endif()
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${NEARSHAP_WERROR})
+endfunction()
+
+find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
+add_library(nearshap_core STATIC ${core_sources})
+add_library(nearshap::core ALIAS nearshap_core)
+set_target_properties(nearshap_core PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                               CXX_VISIBILITY_PRESET hidden)
+target_compile_features(nearshap_core PUBLIC cxx_std_20)
+target_include_directories(
+  nearshap_core
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:include>
+  PRIVATE cpp/src)
+target_link_libraries(nearshap_core PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+target_compile_definitions(nearshap_core PRIVATE EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
+if(NOT MSVC)
+  # None of these changes a result; they let loops with selects, roots and sums vectorise.
+  target_compile_options(nearshap_core PRIVATE -fno-math-errno -fno-trapping-math -fopenmp-simd)
+endif()
+nearshap_warn(nearshap_core)
+
+if(NEARSHAP_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(nearshap_core PRIVATE OpenMP::OpenMP_CXX)
+  else()
+    message(WARNING "The compiler has no OpenMP: nearshap will run on one thread")
+  endif()
+endif()
+
+if(NEARSHAP_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  target_link_libraries(_core PRIVATE nearshap::core)
+  if(NOT MSVC)
+    # The bindings hold no hot loops, and compile in half the time at this level.
+    target_compile_options(_core PRIVATE -O1)
+  endif()
+  nearshap_warn(_core)
+  install(TARGETS _core LIBRARY DESTINATION nearshap COMPONENT python)
+endif()

@@ -1,0 +1,40 @@
+"""The public data sets: from the folder in NEARSHAP_DATA, or else downloaded."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+from sklearn.datasets import fetch_openml
+
+_ADULT_TRAINING_ROWS = 32_561
+_UCI_BIKE = "https://archive.ics.uci.edu/static/public/275/data.csv"
+_PROPUBLICA_COMPAS = (
+    "https://raw.githubusercontent.com/propublica/compas-analysis/master/"
+    "compas-scores-two-years.csv"
+)
+
+
+def load(name: str) -> pd.DataFrame:
+    """One of adult_train, adult_test, bike_hour, boston, compas and mnist_5k, target included."""
+    folder = os.environ.get("NEARSHAP_DATA")
+    return pd.read_csv(Path(folder) / f"{name}.csv.gz") if folder else _download(name)
+
+
+def _download(name: str) -> pd.DataFrame:
+    if name in ("adult_train", "adult_test"):
+        frame = fetch_openml("adult", version=2).frame.rename(columns={"class": "income"})
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object)).fillna("?")
+        training = frame.index < _ADULT_TRAINING_ROWS
+        return frame[training == (name == "adult_train")].reset_index(drop=True)
+    if name == "bike_hour":
+        return pd.read_csv(_UCI_BIKE)
+    if name == "boston":
+        return fetch_openml("boston", version=1).frame.astype(float)
+    if name == "compas":
+        frame = pd.read_csv(_PROPUBLICA_COMPAS, parse_dates=["c_jail_in", "c_jail_out"])
+        return frame.assign(length_of_stay=(frame["c_jail_out"] - frame["c_jail_in"]).dt.days)
+    if name == "mnist_5k":
+        frame = fetch_openml("mnist_784", version=1).frame.astype(int)
+        frame.columns = [*(f"pixel{j}" for j in range(784)), "label"]
+        return frame.groupby("label").head(500).reset_index(drop=True)
+    raise ValueError(f"unknown data set {name!r}")

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "nearshap/matrix.hpp"
+
+namespace nearshap {
+
+// The weighted standard deviation of each column, with divisor sum(weights). Cells that are not
+// finite are left out, and a constant column gives 1. Empty `weights` are all 1.
+std::vector<double> standard_scale(ConstMatrix references, std::span<const double> weights = {});
+
+// Squared distances from a row to each reference.
+//
+// A numeric cell is at (x - r) / scale. A categorical, missing (NaN) or infinite cell is at 0 from
+// its equal and at 1 from anything else. Weights depend only on differences between distances, so
+// every result is given less its minimum; that keeps it precise for very distant rows.
+class Distance {
+ public:
+  // `scale` and `categorical` hold one entry for each column, or none for 1 and false.
+  Distance(ConstMatrix references, std::span<const double> scale,
+           std::span<const std::uint8_t> categorical);
+
+  std::size_t references() const { return references_; }
+  std::size_t columns() const { return columns_.size(); }
+
+  // out[l] = sum over the columns j of (d_lj / sigma_j)^2. An empty `sigma` is all 1. `precision`
+  // is the largest factor that the caller will multiply the result by.
+  void total(std::span<const double> row, std::span<const double> sigma, double precision,
+             std::span<double> out) const;
+
+  // Adds (d_lj / sigma)^2 for the one column j to out[l].
+  void add_column(std::size_t column, double cell, double sigma, std::span<double> out) const;
+
+ private:
+  struct Column {
+    double scale;
+    bool categorical;
+    bool finite;
+  };
+
+  std::size_t references_;
+  std::vector<Column> columns_;
+  std::vector<double> cells_;  // column-major
+};
+
+}  // namespace nearshap

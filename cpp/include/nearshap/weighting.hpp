@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "nearshap/distance.hpp"
+#include "nearshap/execution.hpp"
+#include "nearshap/matrix.hpp"
+
+namespace nearshap {
+
+// The width of a neighbourhood, or the rule that finds it for each row. The default is infinite,
+// which gives marginal SHAP.
+struct Bandwidth {
+  enum class Rule { fixed, automatic, max_weight };
+
+  Rule rule = Rule::fixed;
+  // For `fixed`: one sigma, or one for each column. Infinity ignores a column.
+  std::vector<double> sigma = {std::numeric_limits<double>::infinity()};
+  // For `max_weight`: the most that one reference may hold.
+  double limit = 0;
+
+  static Bandwidth fixed(double sigma) { return {Rule::fixed, {sigma}}; }
+  static Bandwidth automatic() { return {Rule::automatic}; }
+  static Bandwidth max_weight(double limit) { return {Rule::max_weight, {1.0}, limit}; }
+
+  bool marginal() const;
+};
+
+// What a row's weights rest on, at one bandwidth.
+struct Support {
+  double bandwidth;             // the sigma used; NaN if there is one for each column
+  double effective_references;  // 1 / sum(w^2)
+};
+
+// The weights of a background's references for any row, at each of a list of bandwidths.
+class Weighting {
+ public:
+  // Empty `weights` and `scale` are all 1, and an empty `categorical` is all false.
+  Weighting(ConstMatrix references, std::span<const double> weights, std::span<const double> scale,
+            std::span<const std::uint8_t> categorical, std::vector<Bandwidth> bandwidths);
+
+  std::size_t references() const { return prior_.size(); }
+  std::size_t columns() const { return columns_; }
+  std::size_t variants() const { return bandwidths_.size(); }
+  const Bandwidth& bandwidth(std::size_t variant) const { return bandwidths_[variant]; }
+  // The references' own weights, summing to 1: those of marginal SHAP.
+  std::span<const double> prior() const { return prior_; }
+
+  // Fills `weights` (variants x references, each row summing to 1) and `support` (variants).
+  void weigh(std::span<const double> row, Matrix weights, std::span<Support> support) const;
+
+  // The same for many rows: `weights` is (rows * variants) x references.
+  void weigh(ConstMatrix rows, Matrix weights, std::span<Support> support,
+             const Execution& execution) const;
+
+  // Adds one column's share of -log(weight) to out[l], for each reference. `sigma` is the row's
+  // `Support::bandwidth` for this variant.
+  void add_column(std::size_t variant, double sigma, std::size_t column, double cell,
+                  std::span<double> out) const;
+
+ private:
+  std::size_t columns_;
+  std::vector<Bandwidth> bandwidths_;
+  std::vector<double> prior_;
+  std::vector<std::size_t> live_;  // the references with positive weight
+  std::vector<double> live_prior_;
+  std::optional<Distance> distance_;  // to the live references; absent if all variants are marginal
+};
+
+}  // namespace nearshap

@@ -1,0 +1,67 @@
+#include "parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#if defined(_OPENMP) && !defined(_WIN32)
+#include <pthread.h>
+#endif
+
+namespace nearshap {
+namespace {
+
+constexpr double kRangeNanos = 1e5;
+constexpr double kSerialNanos = 2e6;
+
+// OpenMP's workers do not survive a fork, and a child that waits for them hangs.
+[[maybe_unused]] std::atomic<bool> forked{false};
+#if defined(_OPENMP) && !defined(_WIN32)
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+
+}  // namespace
+
+int thread_count([[maybe_unused]] const Execution& execution) {
+#ifdef _OPENMP
+  const int allowed = forked ? 1 : omp_get_max_threads();
+  return execution.threads > 0 ? std::min(execution.threads, allowed) : allowed;
+#else
+  return 1;
+#endif
+}
+
+void parallel_for(const Execution& execution, std::size_t count, double item_nanos,
+                  const std::function<void(std::size_t, std::size_t)>& body) {
+  const auto grain = static_cast<std::size_t>(kRangeNanos / std::max(item_nanos, 0.1)) + 1;
+  std::atomic<std::size_t> next{0};
+  const auto work = [&](bool polls) {
+    for (std::size_t begin; (begin = next.fetch_add(grain)) < count;) {
+      if (polls && execution.stop && execution.stop()) throw Stopped();
+      body(begin, std::min(count, begin + grain));
+    }
+  };
+#ifdef _OPENMP
+  const auto ranges = (count + grain - 1) / grain;
+  const int threads = static_cast<int>(std::min<std::size_t>(thread_count(execution), ranges));
+  if (threads > 1 && static_cast<double>(count) * item_nanos > kSerialNanos) {
+    std::exception_ptr failure;
+    std::atomic<bool> failed{false};
+#pragma omp parallel num_threads(threads)
+    try {
+      work(omp_get_thread_num() == 0);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+    if (failure) std::rethrow_exception(failure);
+    return;
+  }
+#endif
+  work(true);
+}
+
+}  // namespace nearshap

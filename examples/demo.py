@@ -1,0 +1,1 @@
+"""Explains a model of breast-cancer data with marginal and Neighbourhood SHAP."""

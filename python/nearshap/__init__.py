@@ -1,0 +1,37 @@
+"""Fast Shapley explanations for any model, with neighbourhoods and error bars."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nearshap._explanation import Explanation
+from nearshap._neighbourhood import Neighbourhood
+from nearshap._sweep import Sweep
+from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+
+# Names that load on first use, to keep `import nearshap` quick: each with its module.
+_LAZY: dict[str, str] = {}
+
+__all__ = [
+    "ClippedProbabilityWarning",
+    "Explanation",
+    "FewReferencesWarning",
+    "NearshapWarning",
+    "Neighbourhood",
+    "Sweep",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'nearshap' has no attribute {name!r}")
+    module = importlib.import_module(f"nearshap.{_LAZY[name]}")
+    return module if _LAZY[name] == name else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_LAZY})
