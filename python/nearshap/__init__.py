@@ -9,17 +9,20 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
-    pass
+    from nearshap._local_fit import LocalFit
 
 __version__ = "0.1.0"
 
 # Names that load on first use, to keep `import nearshap` quick: each with its module.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "LocalFit": "_local_fit",
+}
 
 __all__ = [
     "ClippedProbabilityWarning",
     "Explanation",
     "FewReferencesWarning",
+    "LocalFit",
     "NearshapWarning",
     "Neighbourhood",
     "Sweep",
