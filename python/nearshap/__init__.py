@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood
+from nearshap._results.concat import concat
 from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
@@ -26,6 +27,7 @@ __all__ = [
     "NearshapWarning",
     "Neighbourhood",
     "Sweep",
+    "concat",
 ]
 
 

@@ -1,12 +1,15 @@
 """The result of explaining rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshap._options import one_of
+from nearshap._results import convert, display, indexing
 from nearshap._types import Flags, Floats
 
 
@@ -39,6 +42,8 @@ class Explanation:
         column_players: the feature that each column belongs to.
         categorical: whether each column counts as categorical for distance.
         offset: for Smoothed SHAP, the real predictions less `predictions`, if they were given.
+        omitted: `(n,)`, the sum of the values of the features that indexing left out; None if it
+            left out none. With it, the values still add up to `predictions`.
     """
 
     values: Floats
@@ -60,9 +65,43 @@ class Explanation:
     column_players: NDArray[np.uint32]
     categorical: Flags
     offset: Floats | None = None
+    omitted: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __iter__(self) -> Iterator["Explanation"]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> "Explanation":
+        """`e[rows, features, outputs]`, each a position, a list, a slice or a mask.
+
+        Features and outputs also go by name, and names may stand alone: `e["age"]`. The axes of
+        rows and features always stay, so `e[0]` is an explanation of one row. Picking a single
+        output drops that axis, as if the model returned it alone.
+        """
+        return indexing.select(self, key)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        # Without this, NumPy would index rows for ever in search of a number.
+        return np.array(self.values, dtype=dtype) if copy else np.asarray(self.values, dtype=dtype)
+
+    def __repr__(self) -> str:
+        return display.summarise(self).text()
+
+    def _repr_html_(self) -> str:
+        return display.summarise(self).html()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `values`."""
+        return self.values.shape
+
+    @property
+    def standard_error(self) -> Floats:
+        """Both errors together; the sampling error alone if there is no `background_error`."""
+        spread = self.background_error
+        return np.hypot(self.sampling_error, 0.0 if spread is None else spread)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The low and high ends of a confidence interval that takes in both errors."""
@@ -74,5 +113,51 @@ class Explanation:
                 "call TreeExplainer with background_error=True to get one"
             )
         z = NormalDist().inv_cdf((1 + level) / 2)
-        half = z * np.hypot(self.sampling_error, self.background_error)
+        half = z * self.standard_error
         return self.values - half, self.values + half
+
+    def importance(self) -> Floats:
+        """Each feature's mean absolute value over the rows, shaped as one row of `values`.
+
+        It is NaN if there are no rows.
+        """
+        if len(self) == 0:
+            return np.full(self.shape[1:], np.nan)
+        return np.asarray(np.abs(self.values).mean(axis=0))
+
+    def scaled(self, *, by: Literal["sum", "max", "std"] = "sum") -> Floats:
+        """`values` with each row and output on a common scale, to compare across bandwidths.
+
+        Args:
+            by: what to divide by, over the row's features: the `"sum"` or the `"max"` of the
+                absolute values, or the values' `"std"`. Where that is 0, so is the result.
+        """
+        values = indexing.flat(self, self.values)
+        if one_of("by", by, ("sum", "max", "std")) == "std":
+            unit = values.std(axis=1, keepdims=True)
+        else:
+            unit = getattr(np.abs(values), by)(axis=1, keepdims=True)
+        scaled: Floats = np.divide(values, unit, out=np.zeros(values.shape), where=unit != 0)
+        return scaled.reshape(self.shape)
+
+    def to_frame(
+        self, *, long: bool = False, library: Literal["pandas", "polars", "pyarrow"] | None = None
+    ) -> Any:
+        """The values as a table with a column for each feature, and in pandas the rows' index.
+
+        With several outputs, pandas columns are `(output, feature)` pairs, and other libraries'
+        are named `"output: feature"`.
+
+        Args:
+            long: give a line for each value instead, with its row, feature, output and errors.
+            library: by default the one that holds `data`, and pandas for arrays.
+        """
+        return convert.to_frame(self, long, library)
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for shap's plots.
+
+        Its `data` holds categories as codes, and its `display_data` as text. Features that
+        indexing left out become one last feature, so that shap still finds the prediction.
+        """
+        return convert.to_shap(self)

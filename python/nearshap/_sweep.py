@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearshap._explanation import Explanation
+from nearshap._results import display
 from nearshap._types import Floats
 
 
@@ -60,8 +61,7 @@ class Sweep:
         )
 
     def __repr__(self) -> str:
-        return (
-            f"<Sweep of {len(self.marginal)} rows at {len(self)} bandwidths from "
-            f"{self.bandwidths.min():g} to {self.bandwidths.max():g}; "
-            f"{self.model_rows:,} model rows>"
-        )
+        return display.summarise_sweep(self).text()
+
+    def _repr_html_(self) -> str:
+        return display.summarise_sweep(self).html()

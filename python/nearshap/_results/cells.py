@@ -1,0 +1,64 @@
+"""What each feature holds in the explained rows, as numbers to draw and as text to show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearshap._data import Background
+from nearshap._results.containers import take_columns
+from nearshap._types import Flags, Floats
+
+if TYPE_CHECKING:
+    from nearshap._explanation import Explanation
+
+
+class FeatureCells:
+    """The cells of an explanation's features. Pick the features first, where they may be many.
+
+    Attributes:
+        numbers: `(n, m)`: numbers as they are, categories as codes, and NaN for a missing cell or
+            for a feature that has no one value.
+        categorical: whether each feature's numbers are codes.
+        known: whether each feature has one value: it is one column, or a group of one-hot columns.
+    """
+
+    def __init__(self, e: Explanation) -> None:
+        count = len(e.feature_names)
+        self.numbers: Floats = np.full((len(e), count), np.nan)
+        self.categorical: Flags = np.zeros(count, dtype=bool)
+        self.known: Flags = np.zeros(count, dtype=bool)
+        self._columns = np.full(count, -1)
+        self._column_names = e.column_names
+        if e.data is None or len(e) == 0:
+            return
+        data = take_columns(e.data, np.arange(len(e.column_names)))
+        self._table = Background(data, categorical=np.flatnonzero(e.categorical).tolist())
+        cells = self._table.cells.values
+        sizes = np.bincount(e.column_players, minlength=count)
+        alone = np.flatnonzero(sizes[e.column_players] == 1)
+        players = e.column_players[alone]
+        self._columns[players] = alone
+        self.numbers[:, players] = cells[:, alone]
+        self.categorical[players] = self._table.categorical[alone]
+        self.known[players] = True
+        for player in np.flatnonzero(sizes > 1):
+            columns = np.flatnonzero(e.column_players == player)
+            group = cells[:, columns]
+            if np.isin(group, (0, 1)).all() and (group.sum(axis=1) == 1).all():
+                self.numbers[:, player] = columns[group.argmax(axis=1)]
+                self.categorical[player] = self.known[player] = True
+
+    def label(self, feature: int, number: float) -> str:
+        """The text of one of `numbers`; empty for a feature that has no one value."""
+        if not self.known[feature]:
+            return ""
+        column = int(self._columns[feature])
+        if column < 0:
+            return self._column_names[int(number)]
+        return f"{number:.4g}"
+
+    def row(self, row: int) -> list[str]:
+        """The text of each feature in one row."""
+        return [self.label(j, number) for j, number in enumerate(self.numbers[row])]

@@ -1,0 +1,69 @@
+"""Joining explanations of different rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+
+from nearshap._explanation import Explanation
+from nearshap._results.containers import join_rows
+from nearshap._results.indexing import ARRAYS
+
+_SHARED = ("feature_names", "output_names", "variant", "output", "column_names")
+
+
+def concat(explanations: Iterable[Explanation]) -> Explanation:
+    """One explanation that holds the rows of all these, in order.
+
+    They must agree in their features, outputs and variant. `model_rows` is the sum of theirs.
+    """
+    if isinstance(explanations, Explanation):
+        raise TypeError("concat takes a list of explanations, such as concat([e1, e2])")
+    parts = list(explanations)
+    if not parts:
+        raise ValueError("concat needs at least one explanation")
+    for k, part in enumerate(parts):
+        _check_alike(parts[0], part, k)
+    filled = [part for part in parts if len(part)] or parts[:1]
+    joined: dict[str, Any] = {name: _join_field(filled, name) for name in ARRAYS}
+    data = join_rows([part.data for part in filled])
+    labels = [part.index for part in filled]
+    return replace(
+        filled[0],
+        **joined,
+        data=data,
+        index=None if any(each is None for each in labels) else labels[0].append(labels[1:]),
+        categorical=np.logical_or.reduce([part.categorical for part in filled]),
+        model_rows=sum(part.model_rows for part in parts),
+    )
+
+
+def _check_alike(first: Explanation, part: object, k: int) -> None:
+    if not isinstance(part, Explanation):
+        raise TypeError(f"concat joins Explanations, but item {k} is a {type(part).__name__}")
+    pairs = {name: (getattr(first, name), getattr(part, name)) for name in _SHARED}
+    pairs["groups"] = first.column_players.tolist(), part.column_players.tolist()
+    pairs["the shape of a row"] = first.values.shape[1:], part.values.shape[1:]
+    for name, (ours, theirs) in pairs.items():
+        if ours != theirs:
+            raise ValueError(
+                f"explanations 0 and {k} differ in {name}: {brief(ours)} and {brief(theirs)}"
+            )
+
+
+def _join_field(parts: list[Explanation], name: str) -> Any:
+    arrays = [getattr(part, name) for part in parts]
+    absent = [array is None for array in arrays]
+    if all(absent):
+        return None
+    if any(absent):
+        raise ValueError(
+            f"only some of the explanations have {name}; compute it for all, or drop it with "
+            f"dataclasses.replace(e, {name}=None)"
+        )
+    if name == "bandwidth" and len({array.ndim for array in arrays}) > 1:
+        width = len(parts[0].column_names)
+        arrays = [np.broadcast_to(a.reshape(len(a), -1), (len(a), width)) for a in arrays]
+    return np.concatenate(arrays)
