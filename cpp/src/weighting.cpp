@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "bandwidth_rules.hpp"
 #include "parallel.hpp"
@@ -12,6 +13,7 @@ namespace nearshap {
 namespace {
 
 constexpr double kMostPrecision = 1e300;
+constexpr std::size_t kBlock = 8;  // rows that share a pass over the references
 
 double precision_of(double sigma) { return std::min(1 / (sigma * sigma), kMostPrecision); }
 
@@ -88,39 +90,78 @@ Weighting::Weighting(ConstMatrix references, std::span<const double> weights,
   distance_.emplace(references, scale, categorical);
 }
 
-void Weighting::weigh(std::span<const double> row, Matrix weights,
-                      std::span<Support> support) const {
-  const std::size_t live = live_.size();
-  std::vector<double> shared(live, 0.0), own;
-  double finest = 0;
-  for (const Bandwidth& b : bandwidths_) {
-    if (b.rule != Bandwidth::Rule::fixed) finest = std::max(finest, 1.0);
-    if (b.sigma.size() == 1) finest = std::max(finest, precision_of(b.sigma[0]));
-  }
-  if (finest > 0) distance_->total(row, {}, finest, shared);
+double Weighting::solve_rule(const Bandwidth& rule, std::span<const double> row,
+                             std::span<double> distances, double& taken) const {
+  const auto solve = [&] {
+    return rule.rule == Bandwidth::Rule::automatic
+               ? automatic_precision(distances, live_prior_)
+               : max_weight_precision(distances, live_prior_, rule.limit);
+  };
+  const double precision = solve();
+  if (taken == 0 || taken * precision < Distance::kPlainLimit) return precision;
+  distance_->total(row, {}, std::numeric_limits<double>::infinity(), distances);
+  taken = 0;
+  return solve();
+}
 
+void Weighting::measure(ConstMatrix rows, std::span<const std::size_t> left_out,
+                        const std::function<void(const Exponents&)>& visit) const {
+  const std::size_t n = rows.rows, live = live_.size();
+  // Bandwidths of one number share their distances; those with one for each column have their own.
+  double finest = 0;
+  bool any_shared = false, any_own = false;
+  for (const Bandwidth& b : bandwidths_) {
+    if (b.marginal()) continue;
+    (b.sigma.size() > 1 ? any_own : any_shared) = true;
+    if (b.rule == Bandwidth::Rule::fixed && b.sigma.size() == 1) {
+      finest = std::max(finest, precision_of(b.sigma[0]));
+    }
+  }
+  const auto buffer = std::make_unique_for_overwrite<double[]>(n * (live * (1 + any_own) + 4));
+  const std::span<double> precision(buffer.get(), n), sigma(precision.data() + n, n);
+  const std::span<double> taken(sigma.data() + n, n), own_taken(taken.data() + n, n);
+  const Matrix shared{own_taken.data() + n, n, live}, own{shared.data + n * live, n, live};
+  if (any_shared) {
+    distance_->total(rows, {}, finest, left_out, shared, taken);
+  } else {
+    std::fill_n(shared.data, shared.size(), 0.0);
+  }
   for (std::size_t v = 0; v < variants(); ++v) {
     const Bandwidth& b = bandwidths_[v];
-    const double* distances = shared.data();
-    double sigma = b.sigma[0], precision = precision_of(sigma);
-    if (b.rule != Bandwidth::Rule::fixed) {
-      precision = b.rule == Bandwidth::Rule::automatic
-                      ? automatic_precision(shared, live_prior_)
-                      : max_weight_precision(shared, live_prior_, b.limit);
-      sigma = 1 / std::sqrt(precision);
-      precision = std::min(precision, kMostPrecision);
-    } else if (b.sigma.size() > 1 && !b.marginal()) {
-      own.resize(live);
-      distance_->total(row, b.sigma, precision = 1, own);
-      distances = own.data();
-      sigma = std::numeric_limits<double>::quiet_NaN();
+    const bool per_column = b.sigma.size() > 1 && !b.marginal();
+    if (per_column) distance_->total(rows, b.sigma, 1, left_out, own, own_taken);
+    for (std::size_t r = 0; r < n; ++r) {
+      if (b.rule == Bandwidth::Rule::fixed) {
+        sigma[r] = per_column ? std::numeric_limits<double>::quiet_NaN() : b.sigma[0];
+        precision[r] = per_column ? 1 : precision_of(b.sigma[0]);
+      } else {
+        const double solved = solve_rule(b, rows.row(r), shared.row(r), taken[r]);
+        sigma[r] = 1 / std::sqrt(solved);
+        precision[r] = std::min(solved, kMostPrecision);
+      }
     }
-    double* out = weights.row(v).data();
-    support[v] = {sigma, fill_weights(distances, live_prior_.data(), live, precision, out)};
-    if (live == references()) continue;
-    std::fill(out + live, out + references(), 0.0);
-    for (std::size_t i = live; i-- > 0;) std::swap(out[i], out[live_[i]]);
+    visit({v, per_column ? own : shared, precision, sigma});
   }
+}
+
+void Weighting::weigh_block(ConstMatrix rows, Matrix weights, std::span<Support> support) const {
+  const std::size_t live = live_.size();
+  measure(rows, {}, [&](const Exponents& e) {
+    for (std::size_t r = 0; r < rows.rows; ++r) {
+      const std::size_t at = r * variants() + e.variant;
+      double* out = weights.row(at).data();
+      support[at] = {e.sigma[r], fill_weights(e.distances.row(r).data(), live_prior_.data(), live,
+                                              e.precision[r], out)};
+      if (live == references()) continue;
+      std::fill(out + live, out + references(), 0.0);
+      for (std::size_t i = live; i-- > 0;) std::swap(out[i], out[live_[i]]);
+    }
+  });
+}
+
+void Weighting::weigh(std::span<const double> row, Matrix weights,
+                      std::span<Support> support) const {
+  weigh_block({row.data(), 1, columns_}, weights, support);
 }
 
 void Weighting::weigh(ConstMatrix rows, Matrix weights, std::span<Support> support,
@@ -129,11 +170,14 @@ void Weighting::weigh(ConstMatrix rows, Matrix weights, std::span<Support> suppo
   require(weights.rows == rows.rows * variants() && weights.columns == references() &&
               support.size() == weights.rows,
           "the weights' buffers have the wrong size");
-  const double nanos = static_cast<double>(references() * (columns_ / 2 + 5 * variants()));
-  parallel_for(execution, rows.rows, nanos, [&](std::size_t begin, std::size_t end) {
-    for (std::size_t i = begin; i < end; ++i) {
-      weigh(rows.row(i), {weights.row(i * variants()).data(), variants(), references()},
-            support.subspan(i * variants(), variants()));
+  const double nanos = static_cast<double>(kBlock * references() * (columns_ / 8 + 3 * variants()));
+  const std::size_t blocks = (rows.rows + kBlock - 1) / kBlock;
+  parallel_for(execution, blocks, nanos, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin * kBlock; i < end * kBlock; i += kBlock) {
+      const std::size_t count = std::min(kBlock, rows.rows - i);
+      weigh_block({rows.row(i).data(), count, columns_},
+                  {weights.row(i * variants()).data(), count * variants(), references()},
+                  support.subspan(i * variants(), count * variants()));
     }
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <span>
@@ -50,6 +51,9 @@ class Weighting {
   // The references' own weights, summing to 1: those of marginal SHAP.
   std::span<const double> prior() const { return prior_; }
 
+  // To the references with a positive prior; absent if all variants are marginal.
+  const std::optional<Distance>& distance() const { return distance_; }
+
   // Fills `weights` (variants x references, each row summing to 1) and `support` (variants).
   void weigh(std::span<const double> row, Matrix weights, std::span<Support> support) const;
 
@@ -57,18 +61,36 @@ class Weighting {
   void weigh(ConstMatrix rows, Matrix weights, std::span<Support> support,
              const Execution& execution) const;
 
+  // A few rows' weights at one bandwidth, before the kernel is applied: that of the l-th reference
+  // with a positive prior is proportional to prior * exp(-distances(row, l) * precision[row]).
+  struct Exponents {
+    std::size_t variant;
+    ConstMatrix distances;  // each row's minimum is 0
+    std::span<const double> precision;
+    std::span<const double> sigma;  // as in `Support`
+  };
+
+  // Visits each variant in turn. `left_out` is empty, or names for each row a reference that is put
+  // furthest away, and is then for fixed bandwidths only.
+  void measure(ConstMatrix rows, std::span<const std::size_t> left_out,
+               const std::function<void(const Exponents&)>& visit) const;
+
   // Adds one column's share of -log(weight) to out[l], for each reference. `sigma` is the row's
   // `Support::bandwidth` for this variant.
   void add_column(std::size_t variant, double sigma, std::size_t column, double cell,
                   std::span<double> out) const;
 
  private:
+  void weigh_block(ConstMatrix rows, Matrix weights, std::span<Support> support) const;
+  double solve_rule(const Bandwidth& rule, std::span<const double> row, std::span<double> distances,
+                    double& taken) const;
+
   std::size_t columns_;
   std::vector<Bandwidth> bandwidths_;
   std::vector<double> prior_;
   std::vector<std::size_t> live_;  // the references with positive weight
   std::vector<double> live_prior_;
-  std::optional<Distance> distance_;  // to the live references; absent if all variants are marginal
+  std::optional<Distance> distance_;
 };
 
 }  // namespace nearshap
