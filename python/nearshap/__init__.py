@@ -11,12 +11,15 @@ from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, 
 
 if TYPE_CHECKING:
     from nearshap._local_fit import LocalFit
+    from nearshap._smoother import Smoother, Tuning
 
 __version__ = "0.1.0"
 
 # Names that load on first use, to keep `import nearshap` quick: each with its module.
 _LAZY: dict[str, str] = {
     "LocalFit": "_local_fit",
+    "Smoother": "_smoother",
+    "Tuning": "_smoother",
 }
 
 __all__ = [
@@ -26,7 +29,9 @@ __all__ = [
     "LocalFit",
     "NearshapWarning",
     "Neighbourhood",
+    "Smoother",
     "Sweep",
+    "Tuning",
     "concat",
 ]
 

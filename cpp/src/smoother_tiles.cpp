@@ -1,0 +1,267 @@
+#include "smoother_tiles.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "halve.hpp"
+#include "lanes.hpp"
+
+namespace nearshap::tiles {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Weights below 2^-this count as 0, which keeps their squares clear of slow subnormal numbers.
+constexpr double kMostHalvings = 400;
+constexpr float kLeastSingle = 0x1p-50f;
+// With squared norms up to this, the product form gives weights to a relative 1e-11.
+constexpr double kMostNorm = 2e4;
+
+// out[c][row] (+)= sum over k of lanes[k][row] * scalars[c * across + k * along], for `Count` c.
+template <std::size_t Count, bool Add, class T>
+NEARSHAP_INLINE void product(const T* lanes, std::size_t depth, const T* scalars,
+                             std::size_t across, std::size_t along, double* out) {
+  constexpr std::size_t kVectors = kRows / kLanes<T>;
+  Lanes<T> sums[Count][kVectors] = {}, rows[2];
+  for (std::size_t k = 0; k < depth; ++k, lanes += kRows, scalars += along) {
+    // The side with fewer vectors is held in registers, beside the sums.
+    constexpr std::size_t kHeld = kVectors == 2 ? 2 : 1;
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; v += kHeld) {
+      NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i)
+          load(rows[i], lanes + (v + i) * kLanes<T>);
+      NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
+        NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) sums[c][v + i] +=
+            rows[i] * scalars[c * across];
+      }
+    }
+  }
+  alignas(32) T results[Count * kRows];
+  NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
+      if constexpr (Add) {
+        store(sums[c][v], results + c * kRows + v * kLanes<T>);
+      } else {
+        store(sums[c][v], out + c * kRows + v * kLanes<T>);
+      }
+    }
+  }
+  if constexpr (Add) {
+#pragma omp simd
+    for (std::size_t i = 0; i < Count * kRows; ++i) out[i] += results[i];
+  }
+}
+
+// As many columns at a time as the registers hold.
+template <class T>
+NEARSHAP_INLINE void add_table(const T* weights, const Table<T>& table, std::size_t start,
+                               double* out) {
+  constexpr std::size_t kStep = sizeof(T) == 8 ? 3 : 6;
+  const T* tile = table.tile(start);
+  std::size_t c = 0;
+  for (; c + kStep <= table.columns; c += kStep) {
+    product<kStep, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
+  }
+  for (; c + 2 <= table.columns; c += 2) {
+    product<2, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
+  }
+  if (c < table.columns) {
+    product<1, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
+  }
+}
+
+// Adds one tile of anchors. `tile` holds -log2 of their weights, and is overwritten.
+NEARSHAP_WIDE void absorb(const Payload& payload, std::size_t start, double* tile, Sums& sums) {
+  halve(tile, kAnchors * kRows, kMostHalvings);
+  Lanes<double> w, mass[kRows / 4], square_mass[kRows / 4];
+  NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
+    load(mass[v], sums.mass() + 4 * v);
+    load(square_mass[v], sums.square_mass() + 4 * v);
+  }
+  for (std::size_t l = 0; l < kAnchors; ++l) {
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
+      load(w, tile + l * kRows + 4 * v);
+      mass[v] += w;
+      square_mass[v] += w * w;
+    }
+  }
+  NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
+    store(mass[v], sums.mass() + 4 * v);
+    store(square_mass[v], sums.square_mass() + 4 * v);
+  }
+  add_table(tile, payload.values, start, sums.values());
+  if (payload.errors.columns + payload.variances.columns == 0) return;
+  alignas(32) float singles[kAnchors * kRows], squares[kAnchors * kRows];
+  for (std::size_t i = 0; i < kAnchors * kRows; ++i) {
+    const auto single = static_cast<float>(tile[i]);
+    singles[i] = single > kLeastSingle ? single : 0.0f;
+    squares[i] = singles[i] * singles[i];
+  }
+  add_table(singles, payload.errors, start, sums.errors());
+  add_table(squares, payload.variances, start, sums.variances());
+}
+
+NEARSHAP_WIDE void transpose(const double* const* rows, const double* factors, std::size_t start,
+                             std::size_t depth, double* __restrict tile) {
+  for (std::size_t r = 0; r < kRows; r += 4) {
+    const double *a = rows[r] + start, *b = rows[r + 1] + start;
+    const double *c = rows[r + 2] + start, *d = rows[r + 3] + start;
+    Lanes<double> factor;
+    load(factor, factors + r);
+    for (std::size_t l = 0; l < depth; ++l) {
+      store(Lanes<double>{a[l], b[l], c[l], d[l]} * factor, tile + l * kRows + r);
+    }
+  }
+}
+
+// Fills the tile from `lanes`: the rows' numbers, a line of ones, and then their categories.
+NEARSHAP_WIDE void multiply(const double* lanes, const double* anchors, std::size_t depth,
+                            std::span<const double> mismatches, double* __restrict tile) {
+  const std::size_t width = depth + mismatches.size();
+  for (std::size_t l = 0; l < kAnchors; l += 3) {
+    product<3, false>(lanes, depth, anchors + l * width, width, 1, tile + l * kRows);
+  }
+  for (std::size_t j = 0; j < mismatches.size(); ++j) {
+    const double *x = lanes + (depth + j) * kRows, mismatch = mismatches[j];
+    for (std::size_t l = 0; l < kAnchors; ++l) {
+      const double a = anchors[l * width + depth + j];
+#pragma omp simd
+      for (std::size_t r = 0; r < kRows; ++r) tile[l * kRows + r] += x[r] == a ? 0.0 : mismatch;
+    }
+  }
+}
+
+// Lowers each row's `least` to a whole number at or below its exponents.
+NEARSHAP_WIDE void lower(const double* tile, double* __restrict least) {
+  double low[kRows];
+  std::copy_n(least, kRows, low);
+  for (std::size_t l = 0; l < kAnchors; ++l, tile += kRows) {
+#pragma omp simd
+    for (std::size_t r = 0; r < kRows; ++r) low[r] = tile[r] < low[r] ? tile[r] : low[r];
+  }
+  for (std::size_t r = 0; r < kRows; ++r) least[r] = std::floor(low[r]);
+}
+
+NEARSHAP_WIDE void subtract(const double* least, double* __restrict tile) {
+  for (std::size_t l = 0; l < kAnchors; ++l, tile += kRows) {
+#pragma omp simd
+    for (std::size_t r = 0; r < kRows; ++r) tile[r] -= least[r];
+  }
+}
+
+double category(double cell) {
+  return std::isnan(cell) ? std::numeric_limits<double>::lowest() : cell;
+}
+
+}  // namespace
+
+void Sums::rescale(const double* factors) {
+  for (std::size_t c = 0; c * kRows < cells_.size(); ++c) {
+    const bool squared = c == 1 || c >= variances_;
+    for (std::size_t r = 0; r < kRows; ++r) {
+      cells_[c * kRows + r] *= squared ? factors[r] * factors[r] : factors[r];
+    }
+  }
+}
+
+void sum_measured(const Payload& payload, const Weighting::Exponents& exponents,
+                  std::span<const std::size_t> left_out, Sums& sums) {
+  const double* rows[kRows];
+  double factors[kRows];
+  for (std::size_t r = 0; r < kRows; ++r) {
+    const std::size_t source = std::min(r, exponents.distances.rows - 1);
+    rows[r] = exponents.distances.row(source).data();
+    factors[r] = exponents.precision[source] * kHalvingsPerUnit;
+  }
+  sums.clear();
+  alignas(64) double tile[kAnchors * kRows];
+  for (std::size_t start = 0; start < payload.anchors; start += kAnchors) {
+    const std::size_t depth = std::min(kAnchors, payload.anchors - start);
+    transpose(rows, factors, start, depth, tile);
+    std::fill(tile + depth * kRows, std::end(tile), kInfinity);
+    for (std::size_t r = 0; r < left_out.size(); ++r) {
+      if (left_out[r] - start < depth) tile[(left_out[r] - start) * kRows + r] = kInfinity;
+    }
+    absorb(payload, start, tile, sums);
+  }
+}
+
+std::optional<Product> Product::of(const Weighting& weighting) {
+  const Bandwidth& bandwidth = weighting.bandwidth(0);
+  if (weighting.variants() > 1 || bandwidth.rule != Bandwidth::Rule::fixed) return {};
+  Product result;
+  const std::size_t count = weighting.references();
+  const auto& distance = weighting.distance();
+  double mismatches = 0;
+  for (std::size_t j = 0; j < weighting.columns(); ++j) {
+    const double sigma = bandwidth.sigma[bandwidth.sigma.size() > 1 ? j : 0];
+    if (std::isinf(sigma)) continue;
+    if (distance->column(j).categorical) {
+      result.categorical_.push_back({j, 0, kHalvingsPerUnit / sigma / sigma});
+      mismatches += result.categorical_.back().factor;
+      continue;
+    }
+    double centre = 0;
+    for (std::size_t l = 0; l < count; ++l)
+      centre += distance->cell(l, j) / static_cast<double>(count);
+    const double factor = std::sqrt(kHalvingsPerUnit) * distance->column(j).inverse_scale / sigma;
+    result.numeric_.push_back({j, centre, factor});
+  }
+  std::vector<double>& table = result.anchors_;
+  for (std::size_t l = 0; l < count; ++l) {
+    double norm = 0;
+    for (const Column& c : result.numeric_) {
+      const double a = (distance->cell(l, c.position) - c.centre) * c.factor;
+      table.push_back(-2 * a);
+      norm += a * a;
+    }
+    if (!(norm + mismatches <= kMostNorm)) return {};  // also if a cell is missing
+    table.push_back(norm);
+    for (const Column& c : result.categorical_)
+      table.push_back(category(distance->cell(l, c.position)));
+  }
+  table.resize(table.size() / count * ((count + kAnchors - 1) / kAnchors * kAnchors));
+  return result;
+}
+
+bool Product::serves(std::span<const double> row) const {
+  double norm = 0;
+  for (const Column& c : numeric_) norm += std::pow((row[c.position] - c.centre) * c.factor, 2);
+  return norm <= kMostNorm;
+}
+
+void Product::sum(const Payload& payload, ConstMatrix rows, Sums& sums) const {
+  const std::size_t depth = numeric_.size() + 1;
+  const std::size_t width = depth + categorical_.size();
+  std::vector<double> buffer((width + 1) * kRows), mismatches;
+  double* lanes =
+      buffer.data() + -reinterpret_cast<std::uintptr_t>(buffer.data()) % 64 / 8;  // aligned
+  for (const Column& c : categorical_) mismatches.push_back(c.factor);
+  for (std::size_t r = 0; r < rows.rows; ++r) {
+    if (!serves(rows.row(r))) continue;
+    std::size_t k = 0;
+    for (const Column& c : numeric_)
+      lanes[k++ * kRows + r] = (rows(r, c.position) - c.centre) * c.factor;
+    lanes[k++ * kRows + r] = 1;
+    for (const Column& c : categorical_) lanes[k++ * kRows + r] = category(rows(r, c.position));
+  }
+  sums.clear();
+  // Weights are relative to the nearest anchor so far. A nearer one rescales by a power of two.
+  alignas(64) double tile[kAnchors * kRows], least[kRows], before[kRows];
+  std::ranges::fill(least, 10 * kMostNorm);
+  for (std::size_t start = 0; start < payload.anchors; start += kAnchors) {
+    multiply(lanes, &anchors_[start * width], depth, mismatches, tile);
+    std::fill(tile + std::min(kAnchors, payload.anchors - start) * kRows, std::end(tile),
+              kInfinity);
+    std::ranges::copy(least, before);
+    lower(tile, least);
+    if (!std::ranges::equal(least, before)) {
+      for (std::size_t r = 0; r < kRows; ++r)
+        before[r] = std::ldexp(1.0, static_cast<int>(least[r] - before[r]));
+      sums.rescale(before);
+    }
+    subtract(least, tile);
+    absorb(payload, start, tile, sums);
+  }
+}
+
+}  // namespace nearshap::tiles
