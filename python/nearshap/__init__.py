@@ -10,6 +10,7 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
+    from nearshap._deep import DeepExplainer
     from nearshap._local_fit import LocalFit
     from nearshap._smoother import Smoother, Tuning
 
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 
 # Names that load on first use, to keep `import nearshap` quick: each with its module.
 _LAZY: dict[str, str] = {
+    "DeepExplainer": "_deep",
     "LocalFit": "_local_fit",
     "Smoother": "_smoother",
     "Tuning": "_smoother",
@@ -24,6 +26,7 @@ _LAZY: dict[str, str] = {
 
 __all__ = [
     "ClippedProbabilityWarning",
+    "DeepExplainer",
     "Explanation",
     "FewReferencesWarning",
     "LocalFit",

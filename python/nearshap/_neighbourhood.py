@@ -30,7 +30,8 @@ class Neighbourhood:
         over: `"all"` measures the distance over all columns. `"dropped"` measures it over the
             columns outside each coalition, and can credit features that the model never reads.
         scale: the unit of each numeric column: `"standard"` for the background's standard
-            deviation, `None` for raw units, or one number for each column.
+            deviation, `None` for raw units, or one number for each column. In rows with several
+            axes, such as images, no column's standard scale is below the root mean square of all.
         max_weight: in place of `"auto"`, find the smallest σ at which no reference holds more
             than this share of the weight.
     """
@@ -141,9 +142,28 @@ def _per_column(name: str, widths: float | tuple[float, ...], columns: int) -> S
     return widths if isinstance(widths, tuple) else (widths,)
 
 
+def floored_scale(background: Background, standard: Floats, columns: slice) -> Floats:
+    """The standard deviations of an image's pixels, each raised to their root mean square.
+
+    Otherwise a pixel that is nearly constant in the background would decide every distance.
+    """
+    cells, live = background.cells.values[:, columns], background.weights[:, np.newaxis] > 0
+    counted = live & np.isfinite(cells)
+    varies = cells.min(0, initial=np.inf, where=counted) < cells.max(
+        0, initial=-np.inf, where=counted
+    )
+    deviations = np.where(varies, standard, 0.0)[~background.categorical[columns]]
+    if not deviations.any():
+        return standard
+    floor = float(np.hypot.reduce(deviations) / np.sqrt(len(deviations)))
+    return np.maximum(np.where(varies, standard, 0.0), floor)
+
+
 def _scale(background: Background, scale: str | float | tuple[float, ...] | None) -> Floats:
     if isinstance(scale, str):
-        return background.standard_scale
+        images = len(getattr(background.rows.data, "shape", ())) > 2
+        standard = background.standard_scale
+        return floored_scale(background, standard, slice(None)) if images else standard
     columns = len(background.column_names)
     return np.full(columns, 1.0 if scale is None else _per_column("scale", scale, columns))
 

@@ -1,0 +1,140 @@
+"""A module's inputs, one tensor or several, as the columns of one background."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearshap._data import Background
+from nearshap._neighbourhood import floored_scale
+from nearshap._types import Floats
+
+Head: TypeAlias = str | int | Callable[[Any], Any] | None
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "detach")
+
+
+def _array(data: Any) -> Any:
+    """A copy in NumPy for a tensor; anything else as it is."""
+    if not _is_tensor(data):
+        return data
+    narrow = data.is_floating_point() and data.element_size() < 4
+    return (data.float() if narrow else data).detach().to_dense().cpu().numpy().copy()
+
+
+def _several(data: Any) -> bool:
+    listed = isinstance(data, list) and bool(data) and all(map(_is_tensor, data))
+    return listed or isinstance(data, tuple | Mapping)
+
+
+class Inputs:
+    """Where each input lies among the columns. Several are flattened, and laid side by side.
+
+    Attributes:
+        keywords: the names by which the module takes them, or None if by position.
+        shapes: one row's shape, for each input.
+        dtypes: the background's, for each input.
+        spans: the columns of each input.
+    """
+
+    def __init__(self, background: Any) -> None:
+        self.keywords = list(background) if isinstance(background, Mapping) else None
+        self._several = _several(background)
+        parts = [np.asarray(part) for part in self._parts(background)]
+        if not parts:
+            raise ValueError("the background holds no inputs")
+        for part in parts:
+            if part.dtype.kind not in "biuf" or part.ndim == 0 or part.size == 0:
+                raise ValueError(
+                    "the background must be rows of real numbers; "
+                    f"got {part.dtype} values of shape {part.shape}"
+                )
+        self.shapes = [part.shape[1:] for part in parts]
+        self.dtypes = [part.dtype for part in parts]
+        self._widths = [math.prod(shape) for shape in self.shapes]
+        ends = np.cumsum(self._widths).tolist()
+        self.spans = [slice(end - n, end) for end, n in zip(ends, self._widths, strict=True)]
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def _parts(self, data: Any) -> list[Any]:
+        if self.keywords is not None:
+            if not isinstance(data, Mapping) or set(data) != set(self.keywords):
+                got = list(data) if isinstance(data, Mapping) else f"a {type(data).__name__}"
+                raise ValueError(
+                    f"the rows must be a dict of {self.keywords}, as the background is; got {got}"
+                )
+            return [_array(data[key]) for key in self.keywords]
+        return [_array(part) for part in data] if _several(data) else [_array(data)]
+
+    def _label(self, position: int) -> str:
+        return f"input{position}" if self.keywords is None else self.keywords[position]
+
+    def joined(self, data: Any) -> Any:
+        """The inputs as one array or frame. One that `joined` gave passes through."""
+        if not _several(data) and np.shape(data)[-1:] == (sum(self._widths),):
+            return _array(data)
+        parts = self._parts(data)
+        if len(parts) != len(self):
+            raise ValueError(
+                f"the rows must be a tuple of {len(self)} inputs, as the background is; "
+                f"got {len(parts)}"
+            )
+        if len(self) == 1 and self.shapes[0]:
+            return parts[0]
+        flat = []
+        for position, (part, shape) in enumerate(zip(parts, self.shapes, strict=True)):
+            if shape not in (np.shape(part), np.shape(part)[1:]):
+                raise ValueError(
+                    f"{self._label(position)} has shape {np.shape(part)}, but its rows in the "
+                    f"background have shape {shape}"
+                )
+            flat.append(np.reshape(part, (-1, self._widths[position])))
+        if len(set(map(len, flat))) > 1:
+            raise ValueError(f"the inputs must have equally many rows; got {list(map(len, flat))}")
+        return np.concatenate(flat, axis=1)
+
+    def column_names(self) -> list[str] | None:
+        if len(self) == 1:
+            return None
+        return [
+            self._label(position) + (str(list(index)) if shape else "")
+            for position, shape in enumerate(self.shapes)
+            for index in np.ndindex(shape)
+        ]
+
+    def split(self, array: NDArray[Any]) -> Any:
+        if len(self) == 1:
+            parts = [array]
+        elif array.shape[1:2] != (sum(self._widths),):
+            raise ValueError(
+                f"expected shape (rows, {sum(self._widths)}, ...), with one entry for each column "
+                f"of the inputs; got {array.shape}"
+            )
+        else:
+            parts = [
+                array[:, span].reshape(len(array), *shape, *array.shape[2:])
+                for span, shape in zip(self.spans, self.shapes, strict=True)
+            ]
+        if self.keywords is not None:
+            return dict(zip(self.keywords, parts, strict=True))
+        return tuple(parts) if self._several else array
+
+
+class JoinedBackground(Background):
+    """Several inputs side by side, of which each image keeps an image's scale."""
+
+    images: list[slice]
+
+    @cached_property
+    def standard_scale(self) -> Floats:
+        scale = super().standard_scale.copy()
+        for span in self.images:
+            scale[span] = floored_scale(self, scale[span], span)
+        return scale
