@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nearshap._explainer import Explainer
 from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood
 from nearshap._results.concat import concat
@@ -27,6 +28,7 @@ _LAZY: dict[str, str] = {
 __all__ = [
     "ClippedProbabilityWarning",
     "DeepExplainer",
+    "Explainer",
     "Explanation",
     "FewReferencesWarning",
     "LocalFit",

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "nearshap/batch.hpp"
+#include "nearshap/execution.hpp"
+#include "nearshap/references.hpp"
+#include "nearshap/weighting.hpp"
+
+namespace nearshap {
+
+inline constexpr std::size_t kMostPlayers = 100'000;
+inline constexpr std::size_t kMostExactPlayers = 24;
+inline constexpr std::uint64_t kMostBudget = 10'000'000'000;
+// The logit link keeps probabilities this far from 0 and 1.
+inline constexpr double kLogitClip = 1e-12;
+
+enum class Method {
+  sampling,  // each reference has its own coalitions; exact if the budget allows
+  exact,     // all coalitions, whatever the budget
+  kernel,    // all references share their coalitions; exact if the budget allows
+};
+enum class Link { identity, logit };
+enum class Over { all, dropped };
+
+struct Options {
+  // A link, or Over::dropped, makes the references share their coalitions under every method.
+  Method method = Method::sampling;
+  Link link = Link::identity;
+  Over over = Over::all;
+  // The most model rows for one explained row; 0 for the default.
+  std::uint64_t budget = 0;
+  // If positive, a row stops once its largest sampling error is at most this times its largest
+  // absolute value.
+  double tolerance = 0;
+  std::uint64_t seed = 0;
+  // Debiased-lasso selection: keep at most `select` players, and only those whose absolute value
+  // exceeds `penalty`. Each is off at 0.
+  std::size_t select = 0;
+  double penalty = 0;
+};
+
+// The numbers for n rows, V variants, m players and K outputs, in row-major order. With several
+// variants the errors have E = 2V - 1 entries: the variants', then those of variant 0 less each
+// later one. Otherwise E = 1.
+struct Results {
+  std::size_t rows = 0, variants = 0, players = 0, outputs = 0;
+  std::vector<double> values;                            // V x n x m x K
+  std::vector<double> sampling_error, background_error;  // E x n x m x K
+  std::vector<double> base_values;                       // V x n x K
+  std::vector<double> predictions;                       // n x K
+  std::vector<double> bandwidth, effective_references;   // V x n
+  std::vector<std::uint8_t> converged;                   // n
+  std::vector<std::uint64_t> clipped;                    // n: probabilities that the link clipped
+};
+
+// What a row asks of the budget.
+struct Demand {
+  double rows = 0;          // the smallest budget that works
+  std::size_t players = 0;  // those that the exact method would enumerate together
+};
+
+// The demand of the worst row, if it is more than the budget or the limits allow.
+std::optional<Demand> unmet_demand(const References& references, Cells rows, const Options& options,
+                                   const Execution& execution = {});
+
+// The budget of a call that sets none; a row gets more if it cannot do with so little.
+std::uint64_t default_budget(std::size_t players, const Options& options);
+
+// Explains rows step by step, and never calls the model itself:
+//
+//   while (job.next()) job.absorb(the model's outputs for job.plan());
+//
+// A step's size is bounded, whatever the budget and the number of rows. Everything that the
+// constructor is given must outlive the job, which is unusable once one of its calls has thrown.
+class Job {
+ public:
+  // The outputs are the model's, for the references and the rows as they are.
+  Job(const References& references, const Weighting& weighting, ConstMatrix reference_outputs,
+      Cells rows, ConstMatrix row_outputs, const Options& options);
+  ~Job();
+
+  // Plans the next step, which may hold no model rows. Returns false when the results are ready.
+  bool next(const Execution& execution = {});
+  const Plan& plan() const;
+  void absorb(ConstMatrix outputs, const Execution& execution = {});
+
+  // The number of rows explained so far, parts of rows included.
+  double progress() const;
+  Results& results();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace nearshap

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "nearshap/matrix.hpp"
+
+namespace nearshap {
+
+// A table's cells as numbers, with codes for categories and NaN for missing cells. `residuals` is
+// empty, or holds what rounding to double took from each cell. Equal cells agree in both.
+struct Cells {
+  ConstMatrix values;
+  ConstMatrix residuals = {};
+};
+
+// A background with its duplicates merged and its columns grouped into players. It views the
+// cells, which must outlive it.
+class References {
+ public:
+  // Empty `column_players` makes each column a player; an empty `categorical` is all false.
+  References(Cells cells, std::span<const std::uint32_t> column_players,
+             std::span<const std::uint8_t> categorical);
+
+  std::size_t size() const { return cells_.values.rows; }
+  std::size_t columns() const { return column_players_.size(); }
+  std::size_t players() const { return measured_column_.size(); }
+  std::span<const std::uint32_t> column_players() const { return column_players_; }
+
+  // The first of each set of equal references, and for each reference its set's place in that list.
+  std::span<const std::uint32_t> distinct() const { return distinct_; }
+  std::span<const std::uint32_t> copies() const { return copies_; }
+
+  // Writes, in order, the players in which a row differs from a reference, and returns their
+  // number. `out` must have room for all players.
+  std::size_t differing(Cells rows, std::size_t row, std::size_t reference,
+                        std::span<std::uint32_t> out) const;
+
+  // For each player, how far a row lies from a reference: the difference in a numeric column that
+  // plays alone, and otherwise 1 or 0.
+  void gaps(std::span<const double> row, std::size_t reference, std::span<double> out) const;
+
+ private:
+  static constexpr std::uint32_t kUnmeasured = ~std::uint32_t{0};
+
+  Cells cells_;
+  std::vector<std::uint32_t> column_players_, measured_column_, distinct_, copies_;
+  bool columns_play_alone_ = true;
+};
+
+}  // namespace nearshap

@@ -1,0 +1,237 @@
+#include "nearshap/job.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+#include "engine/task.hpp"
+#include "parallel.hpp"
+#include "require.hpp"
+
+namespace nearshap {
+namespace {
+
+// The load of one step: enough to fill several batches, and to share among threads.
+constexpr std::size_t kStepWork = 1 << 18;
+// Rough costs of a unit of load.
+constexpr double kEmitNanos = 2, kPairNanos = 5, kKernelNanos = 100;
+
+bool shares_coalitions(const Options& options) {
+  return options.method == Method::kernel || options.link != Link::identity ||
+         options.over != Over::all;
+}
+
+void check_rows(const References& references, Cells rows) {
+  require(references.players() <= kMostPlayers, "too many players: group the columns");
+  require(rows.values.columns == references.columns(),
+          "rows and references must have the same columns");
+  require(rows.values.rows < (std::uint64_t{1} << 32), "too many rows for one job");
+  require(rows.residuals.size() == 0 || rows.residuals.size() == rows.values.size(),
+          "residuals must have the shape of their cells");
+}
+
+void check_outputs(ConstMatrix outputs, std::size_t rows, std::size_t columns) {
+  require(outputs.rows == rows && outputs.columns == columns && columns > 0,
+          "the model's outputs have the wrong shape");
+}
+
+std::vector<double> effective_copies(const References& references, std::span<const double> prior) {
+  std::vector<double> sums(references.distinct().size()), copies(sums.size());
+  for (std::size_t l = 0; l < prior.size(); ++l) sums[references.copies()[l]] += prior[l];
+  for (std::size_t l = 0; l < prior.size(); ++l) {
+    const double share = prior[l] > 0 ? prior[l] / sums[references.copies()[l]] : 0.0;
+    copies[references.copies()[l]] += share * share;
+  }
+  for (double& count : copies) count = count > 0 ? 1 / count : 0.0;
+  return copies;
+}
+
+}  // namespace
+
+std::uint64_t default_budget(std::size_t players, const Options& options) {
+  return (2 * players + 2048) * (options.tolerance > 0 ? 100 : 10);
+}
+
+std::optional<Demand> unmet_demand(const References& references, Cells rows, const Options& options,
+                                   const Execution& execution) {
+  check_rows(references, rows);
+  const bool exact = options.method == Method::exact;
+  if (options.budget == 0 && !exact) return std::nullopt;
+  const auto distinct = references.distinct();
+  const auto demand_of = [&](std::span<const std::uint32_t> counts, std::size_t active) {
+    return shares_coalitions(options) ? kernel_demand(counts, active, exact)
+                                      : pair_demand(counts, exact);
+  };
+  const auto met = [&](const Demand& demand) {
+    return demand.rows <= static_cast<double>(options.budget ? options.budget : kMostBudget) &&
+           (!exact || demand.players <= kMostExactPlayers);
+  };
+  // Most calls are within bounds even if every player differs, and need no look at the rows.
+  const std::vector all(distinct.size(), static_cast<std::uint32_t>(references.players()));
+  if (met(demand_of(all, references.players()))) return std::nullopt;
+
+  std::vector<Demand> each(rows.values.rows);
+  const double nanos = static_cast<double>(distinct.size() * references.columns());
+  parallel_for(execution, each.size(), nanos, [&](std::size_t begin, std::size_t end) {
+    std::vector<std::uint32_t> players(references.players()), counts(distinct.size());
+    for (std::size_t row = begin; row < end; ++row) {
+      std::vector<std::uint8_t> differs(references.players());
+      for (std::size_t l = 0; l < distinct.size(); ++l) {
+        counts[l] =
+            static_cast<std::uint32_t>(references.differing(rows, row, distinct[l], players));
+        for (std::size_t i = 0; i < counts[l]; ++i) differs[players[i]] = 1;
+      }
+      each[row] = demand_of(counts, static_cast<std::size_t>(std::ranges::count(differs, 1)));
+    }
+  });
+  Demand worst;
+  for (const Demand& one : each) {
+    worst = {std::max(worst.rows, one.rows), std::max(worst.players, one.players)};
+  }
+  return met(worst) ? std::nullopt : std::optional(worst);
+}
+
+struct Job::State {
+  struct Running {
+    std::unique_ptr<Task> task;
+    Load start;  // where its rows and strips begin in the plan
+  };
+
+  State(const References& references, const Weighting& weighting, ConstMatrix reference_outputs,
+        Cells rows, ConstMatrix row_outputs, const Options& options)
+      : context{references,
+                weighting,
+                reference_outputs,
+                rows,
+                row_outputs,
+                options,
+                options.budget ? options.budget : default_budget(references.players(), options),
+                effective_copies(references, weighting.prior()),
+                results} {}
+
+  // Starts as many rows as should fill `capacity`.
+  void start_rows(std::size_t capacity, const Execution& execution) {
+    const std::size_t first = running.size();
+    const std::size_t wave =
+        std::max<std::size_t>(capacity / typical_work, thread_count(execution));
+    running.resize(first + std::min(wave, results.rows - started));
+    const double nanos = static_cast<double>(context.references.size() * (200 + context.players()));
+    parallel_for(execution, running.size() - first, nanos, [&](std::size_t begin, std::size_t end) {
+      const auto make = shares_coalitions(context.options) ? kernel_task : pair_task;
+      for (std::size_t i = begin; i < end; ++i)
+        running[first + i].task = make(context, started + i);
+    });
+    started += running.size() - first;
+  }
+
+  // Runs `body` on each task of the step.
+  template <class Body>
+  void each_task(const Execution& execution, double nanos, Body body) {
+    const double each = nanos * static_cast<double>(step.work) / static_cast<double>(in_step);
+    parallel_for(execution, in_step, each, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t i = begin; i < end; ++i) body(running[i]);
+    });
+  }
+
+  Results results;
+  Context context;
+  Plan plan = {};
+  std::vector<Running> running = {};
+  Load step = {};
+  std::size_t in_step = 0, started = 0, typical_work = kStepWork;
+};
+
+Job::Job(const References& references, const Weighting& weighting, ConstMatrix reference_outputs,
+         Cells rows, ConstMatrix row_outputs, const Options& options) {
+  const std::size_t n = rows.values.rows, m = references.players(), outputs = row_outputs.columns;
+  check_rows(references, rows);
+  check_outputs(reference_outputs, references.size(), outputs);
+  check_outputs(row_outputs, n, outputs);
+  require(
+      weighting.references() == references.size() && weighting.columns() == references.columns(),
+      "the weighting is for another background");
+  require(options.budget <= kMostBudget, "the budget is past the limit");
+  require(options.tolerance >= 0 && options.penalty >= 0,
+          "tolerance and penalty must not be negative");
+  if (const auto demand = unmet_demand(references, rows, options)) {
+    require(options.method != Method::exact || demand->players <= kMostExactPlayers,
+            "too many players differ for the exact method");
+    throw std::invalid_argument("the smallest budget that works is " +
+                                std::to_string(static_cast<std::uint64_t>(demand->rows)));
+  }
+
+  const std::size_t variants = weighting.variants();
+  const auto zeros = [](std::size_t size) { return std::vector<double>(size); };
+  const std::size_t errors = (2 * variants - 1) * n * m * outputs;
+  state_ =
+      std::make_unique<State>(references, weighting, reference_outputs, rows, row_outputs, options);
+  state_->results = {n,
+                     variants,
+                     m,
+                     outputs,
+                     zeros(variants * n * m * outputs),
+                     zeros(errors),
+                     zeros(errors),
+                     zeros(variants * n * outputs),
+                     zeros(n * outputs),
+                     zeros(variants * n),
+                     zeros(variants * n),
+                     std::vector<std::uint8_t>(n),
+                     std::vector<std::uint64_t>(n)};
+}
+
+Job::~Job() = default;
+
+bool Job::next(const Execution& execution) {
+  State& s = *state_;
+  require(s.in_step == 0, "absorb the outputs of one step before asking for the next");
+  for (s.step = {}; s.step.work < kStepWork; ++s.in_step) {
+    if (s.in_step == s.running.size()) {
+      if (s.started == s.results.rows) break;
+      if (s.in_step > 0) s.typical_work = s.step.work / s.in_step + 1;
+      s.start_rows(kStepWork - s.step.work, execution);
+    }
+    s.running[s.in_step].start = s.step;
+    // A row takes only part of a step while others wait, so that threads have rows to share.
+    const std::size_t waiting = s.running.size() + s.results.rows - s.started;
+    const std::size_t sharers = std::min<std::size_t>(waiting, thread_count(execution));
+    const Load load = s.running[s.in_step].task->prepare(kStepWork / sharers);
+    s.step = {s.step.rows + load.rows, s.step.strips + load.strips, s.step.work + load.work};
+  }
+  if (s.in_step == 0) return false;
+  s.plan.players = s.results.players;
+  s.plan.rows = s.step.rows;
+  s.plan.strips.resize(s.step.strips);
+  s.plan.planes.resize(s.step.strips * s.plan.players);
+  s.each_task(execution, kEmitNanos, [&](State::Running& running) {
+    PlanWriter writer(s.plan, running.start, running.task->row());
+    running.task->emit(writer);
+  });
+  return true;
+}
+
+const Plan& Job::plan() const { return state_->plan; }
+
+void Job::absorb(ConstMatrix outputs, const Execution& execution) {
+  State& s = *state_;
+  require(s.in_step > 0, "there is no step to absorb");
+  check_outputs(outputs, s.plan.rows, s.results.outputs);
+  const double nanos = shares_coalitions(s.context.options) ? kKernelNanos : kPairNanos;
+  s.each_task(execution, nanos, [&](State::Running& running) {
+    if (running.task->absorb(outputs.data + running.start.rows * outputs.columns))
+      running.task.reset();
+  });
+  std::erase_if(s.running, [](const State::Running& running) { return !running.task; });
+  s.in_step = 0;
+}
+
+double Job::progress() const {
+  double done = static_cast<double>(state_->started);
+  for (const auto& running : state_->running) done -= 1 - running.task->progress();
+  return done;
+}
+
+Results& Job::results() { return state_->results; }
+
+}  // namespace nearshap

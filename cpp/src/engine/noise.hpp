@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace nearshap {
+
+// The factor on a variance estimated with so many degrees of freedom that lets a normal 95%
+// interval stand for Student's.
+double small_sample_factor(double freedom);
+
+// The sampling variance of a sum of independent estimates, only some of which were replicated.
+//
+// Every estimate has a predicted variance. The replicated ones show, for each player, how far off
+// that prediction is, and the ratio is applied to all. With few replicates each player's ratio
+// leans on that of the others.
+class Noise {
+ public:
+  Noise(std::size_t players, std::size_t outputs);
+
+  // Counts an estimate of `players`, each with this predicted variance.
+  void expose(std::span<const std::uint32_t> players, double predicted);
+
+  // Reports that an estimate of `blocks` blocks has the variance `factor * squares` (players x
+  // outputs). It speaks for `multiple` estimates like it. A balanced design spreads its noise
+  // almost evenly over the players, and so says more about each.
+  void observe(std::span<const std::uint32_t> players, double predicted, double multiple,
+               std::uint64_t blocks, bool balanced, const double* squares, double factor);
+
+  bool exposed(std::size_t player) const { return exposure_[player] > 0; }
+  bool observed() const { return mass_ > 0; }
+
+  // Writes the players x outputs variances; there must be an observation. Returns the small-sample
+  // factor, which they do not include.
+  double finish(std::span<double> variance) const;
+
+ private:
+  std::size_t outputs_;
+  std::vector<double> exposure_, seen_, squares_;
+  double mass_ = 0, spread_ = 0, balanced_ = 0, extrapolated_ = 0;
+};
+
+}  // namespace nearshap

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/design.hpp"
+#include "nearshap/job.hpp"
+#include "random.hpp"
+
+namespace nearshap {
+
+// What all the rows of a job share. Each row writes its own part of `results`.
+struct Context {
+  const References& references;
+  const Weighting& weighting;
+  ConstMatrix reference_outputs;
+  Cells rows;
+  ConstMatrix row_outputs;
+  Options options;
+  std::uint64_t budget;  // options.budget, or the default
+  // For each distinct reference, the effective number of its copies, (sum u)^2 / sum u^2; 0 if it
+  // has no weight.
+  std::vector<double> copies;
+  Results& results;
+
+  std::size_t players() const { return references.players(); }
+  std::size_t outputs() const { return row_outputs.columns; }
+  std::size_t width() const { return players() * outputs(); }
+  std::size_t variants() const { return weighting.variants(); }
+  std::size_t error_rows() const { return 2 * variants() - 1; }
+
+  // The most strips that a task handles as one piece. It does not depend on how full a step is,
+  // so neither does the order of any sum.
+  std::uint64_t piece_strips() const { return 1 + 4096 / (64 + players()); }
+};
+
+// Part of a step. `work` is a rough measure of its memory and time, in model rows.
+struct Load {
+  std::size_t rows = 0, strips = 0, work = 0;
+
+  void add(const Context& context, std::size_t more_rows, std::size_t more_strips) {
+    rows += more_rows;
+    strips += more_strips;
+    work += more_rows * (1 + context.outputs() / 2) + more_strips * context.players() / 2;
+  }
+};
+
+// Writes one task's strips into the room that the plan holds for them.
+class PlanWriter {
+ public:
+  PlanWriter(Plan& plan, const Load& start, std::size_t row)
+      : plan_(plan), strip_(start.strips), position_(start.rows), row_(row) {}
+
+  void write(const Design& design, std::uint64_t strip, std::uint32_t reference,
+             std::span<const std::uint32_t> players, const std::uint32_t* seats) {
+    const auto count = static_cast<std::uint32_t>(design.rows_in(strip));
+    std::uint64_t* planes = plan_.planes.data() + strip_ * plan_.players;
+    if (players.size() < plan_.players) std::fill_n(planes, plan_.players, 0);
+    design.write_planes(strip, players, seats, planes);
+    plan_.strips[strip_++] = {static_cast<std::uint32_t>(row_), reference, position_, count};
+    position_ += count;
+  }
+
+ private:
+  Plan& plan_;
+  std::size_t strip_, position_, row_;
+};
+
+// The work of explaining one row. Each step calls `prepare`, `emit` and `absorb`, in that order.
+class Task {
+ public:
+  Task(const Context& context, std::size_t row);
+  virtual ~Task() = default;
+
+  // Takes on pieces of work until they fill `capacity`, or the task has to see their outputs.
+  virtual Load prepare(std::size_t capacity) = 0;
+  virtual void emit(PlanWriter& writer) = 0;
+  // `outputs` holds this task's rows alone. Returns true once the row's results are written.
+  virtual bool absorb(const double* outputs) = 0;
+  // The share of the row's work that is done.
+  virtual double progress() const = 0;
+
+  std::size_t row() const { return row_; }
+
+ protected:
+  // This row's part of one of the results' (entries x rows x width) arrays.
+  std::span<double> part(std::vector<double>& array, std::size_t entry, std::size_t width) const {
+    return std::span(array).subspan((entry * context_.results.rows + row_) * width, width);
+  }
+  // The largest sampling error, as a multiple of what the tolerance allows; 0 without one.
+  double excess_error() const;
+  bool accurate_enough() const { return excess_error() <= 1; }
+  // Applies the selection, if any, and records whether the tolerance was met.
+  void finish();
+
+  const Context& context_;
+  const std::size_t row_;
+  const Random random_;
+  std::vector<Support> support_;
+  std::vector<double> weights_;  // variants x distinct references
+};
+
+// The pairs' games are solved one by one, and averaged.
+std::unique_ptr<Task> pair_task(const Context& context, std::size_t row);
+// The outputs are averaged, and the one game that results is solved.
+std::unique_ptr<Task> kernel_task(const Context& context, std::size_t row);
+
+// The demand of one row under each; `differing` counts players for each distinct reference, and
+// `active` those that differ from any.
+Demand pair_demand(std::span<const std::uint32_t> differing, bool exact);
+Demand kernel_demand(std::span<const std::uint32_t> differing, std::size_t active, bool exact);
+
+// The least error to report for an estimate: the rounding in outputs of this size.
+inline double rounding_error(double magnitude) { return 1e-14 * magnitude + 1e-300; }
+
+}  // namespace nearshap

@@ -1,0 +1,64 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearshap._core.batch import Batch
+from nearshap._core.weighting import Weighting
+from nearshap._data import Cells
+from nearshap._types import Flags, Floats
+
+MOST_PLAYERS: int
+MOST_EXACT_PLAYERS: int
+MOST_BUDGET: int
+LOGIT_CLIP: float
+
+class Options:
+    """0 stands for the default budget, and turns off the tolerance, `select` and `penalty`."""
+
+    def __init__(
+        self,
+        method: str,
+        logit: bool,
+        dropped: bool,
+        budget: int,
+        tolerance: float,
+        seed: int,
+        select: int,
+        penalty: float,
+        /,
+    ) -> None: ...
+    @property
+    def budget(self) -> int: ...
+
+class References:
+    def __init__(
+        self, cells: Cells, column_players: NDArray[np.uint32], categorical: Flags, /
+    ) -> None: ...
+    def unmet_demand(
+        self, rows: Cells, options: Options, threads: int, /
+    ) -> tuple[float, int] | None:
+        """The smallest budget and the players enumerated together, if either is too large."""
+
+class Job:
+    def __init__(
+        self,
+        references: References,
+        weighting: Weighting,
+        reference_outputs: Floats,
+        rows: Cells,
+        row_outputs: Floats,
+        options: Options,
+        threads: int,
+        /,
+    ) -> None: ...
+    def next(self) -> int | None:
+        """Plans a step and returns its model rows, or None once the results are ready."""
+
+    def batch(self, begin: int, end: int, /) -> Batch:
+        """Some of the step's model rows; valid until `absorb`."""
+
+    def absorb(self, outputs: Floats, /) -> None: ...
+    def progress(self) -> float: ...
+    def results(self) -> dict[str, NDArray[Any]]:
+        """Arrays whose second axis runs over the rows."""
