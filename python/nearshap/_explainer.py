@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from nearshap._base import BaseExplainer, Estimates
 from nearshap._core import engine as core
 from nearshap._data import Background, Column, Groups, Rows
-from nearshap._data.arrays import ArrayRows
 from nearshap._engine import Run, background_row, check_probabilities
 from nearshap._explanation import Explanation
 from nearshap._model import Model
@@ -176,15 +175,9 @@ class Explainer(BaseExplainer):
             threads=self._threads,
         )
         run.check_budget()
-        references = self._background.rows
-        if (
-            isinstance(rows, ArrayRows)
-            and isinstance(references, ArrayRows)
-            and rows.dtype != references.dtype
-        ):
+        references = rows.recast(self._background.rows)
+        if references is not self._background.rows:
             # The model's arithmetic may differ in the wider type that the mixed rows take.
-            run.reference_outputs = self._predict_background(
-                ArrayRows(references.array, rows.dtype)
-            )
+            run.reference_outputs = self._predict_background(references)
             run.model_rows += len(references)
         return run.estimates(progress)

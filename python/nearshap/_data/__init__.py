@@ -1,6 +1,9 @@
 """Users' data on its way in: the background, the explained rows, and mixtures of the two."""
 
-from nearshap._data.background import Background, Column, Groups
-from nearshap._data.rows import Cells, Rows
+from nearshap._data.background import Background
+from nearshap._data.cells import Cells
+from nearshap._data.players import Column, Groups
+from nearshap._data.rows import Rows
+from nearshap._data.summary import Summary
 
-__all__ = ["Background", "Cells", "Column", "Groups", "Rows"]
+__all__ = ["Background", "Cells", "Column", "Groups", "Rows", "Summary"]

@@ -1,59 +1,132 @@
-"""Rows held in a numeric NumPy array."""
+"""Rows held in a NumPy array."""
 
-import math
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearshap._core.batch import Batch
-from nearshap._data.rows import Cells, Rows
-
-
-def numeric_cells(array: NDArray[Any]) -> Cells:
-    """The cells of a numeric array, with what float64 cannot hold of 64-bit integers."""
-    values = np.ascontiguousarray(array, dtype=np.float64)
-    if array.dtype.kind not in "iu" or array.itemsize < 8 or not (np.abs(values) >= 2**53).any():
-        return Cells(values)
-    low = array & 0xFFFFFFFF
-    return Cells(values, np.ascontiguousarray((array - low) - values + low, dtype=np.float64))
+from nearshap._data.cells import Plain
+from nearshap._data.dtypes import NUMERIC, shared_dtype, with_nan
+from nearshap._data.rows import Mixer, Rows, Selection
+from nearshap._data.sparse import SparseRows
 
 
 class ArrayRows(Rows):
     """An array of shape (rows, ...), which the model gets as `dtype`."""
 
-    def __init__(self, array: NDArray[Any], dtype: np.dtype[Any]) -> None:
-        self.array = array
-        self.dtype = dtype
-        self._width = math.prod(array.shape[1:])
+    table: NDArray[Any]
 
-    def __len__(self) -> int:
-        return len(self.array)
-
-    @property
-    def data(self) -> NDArray[Any]:
-        return self.array
+    def __init__(self, array: NDArray[Any], dtype: np.dtype[Any] | None = None) -> None:
+        self.table = array
+        self.dtype = array.dtype if dtype is None else dtype
 
     @property
     def row_bytes(self) -> int:
-        return self._width * self.dtype.itemsize
+        gathering = 0 if self.dtype.kind in NUMERIC else 16
+        return self.width * (self.dtype.itemsize + gathering)
 
-    def slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.array[start:stop], self.dtype)
+    @property
+    def number_dtype(self) -> np.dtype[Any] | None:
+        return self.dtype if self.dtype.kind in NUMERIC else None
 
-    def cells(self) -> Cells:
-        return numeric_cells(self.array.reshape(len(self), self._width))
+    def matrix(self) -> NDArray[Any] | None:
+        return None if self.number_dtype is None else self._flat()
+
+    def column(self, j: int) -> Plain:
+        cells = self._flat()[:, j]
+        return Plain(cells.astype(object) if cells.dtype.kind in "STU" else cells)
 
     def model_input(self) -> NDArray[Any]:
-        return np.array(self.array, dtype=self.dtype, order="C")
+        return np.array(self.table, dtype=self.dtype, order="C")
 
-    def mixer(
-        self, references: Self, column_players: NDArray[np.uint32], threads: int
-    ) -> Callable[[Batch], Any]:
+    def recast(self, references: Rows) -> Rows:
+        if references.table.dtype == self.dtype:
+            return references
+        return ArrayRows(references.table, self.dtype)
+
+    def mixer(self, references: Rows, column_players: NDArray[np.uint32], threads: int) -> Mixer:
         x, r = (
-            np.ascontiguousarray(rows.array, dtype=self.dtype).reshape(len(rows), self._width)
+            np.ascontiguousarray(rows.table, dtype=self.dtype).reshape(len(rows), self.width)
             for rows in (self, references)
         )
-        shape = (-1, *self.array.shape[1:])
-        return lambda batch: batch.write(x, r, column_players, threads).reshape(shape)
+        shape = (-1, *self.row_shape)
+        if self.dtype.kind in NUMERIC:
+            return lambda batch: batch.write(x, r, column_players, threads).reshape(shape)
+        joined, columns = np.concatenate([r, x]), np.arange(self.width)
+
+        def gather(batch: Batch) -> NDArray[Any]:
+            sources = batch.sources(len(r)).T.take(column_players, axis=1)
+            return joined[sources, columns].reshape(shape)
+
+        return gather
+
+    def adopt(self, other: Rows) -> Rows:
+        if isinstance(other, SparseRows) and self.number_dtype is not None:
+            return other.widened(self.table)
+        array = other.table if isinstance(other, ArrayRows) else as_array(other)
+        if self.number_dtype is not None:
+            array = as_numbers(array)
+            dtype = shared_dtype(self.table, array, other.typed)
+        elif array.dtype.kind == self.dtype.kind:
+            dtype = np.result_type(array.dtype, self.dtype)
+        else:
+            dtype = np.dtype(object)
+        rows = ArrayRows(array.astype(dtype) if dtype.kind == "O" else array, dtype)
+        rows.given = None if isinstance(other, ArrayRows) else other
+        return rows
+
+    def from_matrix(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        return matrix.reshape(len(matrix), *self.row_shape)
+
+    def from_columns(self, columns: Sequence[Plain]) -> NDArray[Any]:
+        rows = ArrayRows(self.from_matrix(_stack(columns, objects=self.dtype == object)))
+        rows.typed = False
+        if self.dtype.kind in "SU" and not any(column.missing().any() for column in columns):
+            return rows.table.astype(self.dtype)
+        return np.asarray(self.adopt(rows).model_input())
+
+    def _flat(self) -> NDArray[Any]:
+        return self.table.reshape(len(self), self.width)
+
+    def _take(self, rows: Selection) -> NDArray[Any]:
+        return self.table[rows]
+
+
+def as_array(rows: Rows) -> NDArray[Any]:
+    """Any table as (rows, columns): of its one dtype if it has one, else of the exact objects."""
+    matrix = rows.matrix()
+    return _stack([rows.column(j) for j in range(rows.width)]) if matrix is None else matrix
+
+
+def _stack(columns: Sequence[Plain], objects: bool = False) -> NDArray[Any]:
+    dtypes = {column.values.dtype for column in columns}
+    flagged = any(c.zoned or (c.nulls is not None and c.nulls.any()) for c in columns)
+    if len(dtypes) == 1 and not flagged and not objects:
+        return np.stack([column.values for column in columns], axis=1)
+    return np.stack([column.objects(np.nan) for column in columns], axis=1)
+
+
+def as_numbers(array: NDArray[Any]) -> NDArray[Any]:
+    """Rows for a numeric background, with NaN for any missing cell."""
+    if array.dtype.kind in NUMERIC:
+        return array
+    cells = Plain(Plain(array.ravel()).objects())
+    numbers = cells.simplified()
+    if numbers.values.dtype == object:
+        present = np.flatnonzero(~cells.missing())
+        odd = (i for i in present if not isinstance(cells.values[i], int | float | np.number))
+        if (first := next(odd, None)) is None:
+            raise ValueError(
+                "the rows to explain have integers above 2**53 that no one numeric dtype holds "
+                "beside their other cells; give the background as a data frame or an object array"
+            )
+        row, column = divmod(int(first), array.size // len(array))
+        raise ValueError(
+            f"the background is numeric, but row {row} of the rows to explain has "
+            f"{cells.values[first]!r} in column {column}"
+        )
+    if numbers.nulls is None:
+        return numbers.values.reshape(array.shape)
+    return with_nan(numbers.values, numbers.nulls, "the table to explain").reshape(array.shape)

@@ -1,20 +1,25 @@
 """The background: its references, their weights, and the players that its columns form."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearshap._core.weighting import standard_scale
-from nearshap._data.arrays import ArrayRows
-from nearshap._data.rows import Cells, Rows
+from nearshap._data.building import build
+from nearshap._data.cells import BOOLEANS, NUMBERS, Cells, Coder
+from nearshap._data.frames import FrameRows
+from nearshap._data.players import Column, ColumnFinder, Groups, column_names, form_players
+from nearshap._data.reading import is_instance, listed, read
+from nearshap._data.rows import Rows
+from nearshap._data.sparse import SparseRows
+from nearshap._data.summary import Summary
 from nearshap._types import Flags, Floats
 
-Column: TypeAlias = int | str
-Groups: TypeAlias = Mapping[str, Sequence[Column]]
+# The core compares rows with a dense copy of the background, of 8 bytes a cell.
+MOST_SPARSE_CELLS = 500_000_000
 
 
 class Background:
@@ -36,37 +41,43 @@ class Background:
         *,
         weights: ArrayLike | None = None,
         groups: Groups | None = None,
-        categorical: Sequence[Column] | None = None,
+        categorical: Sequence[Column] | Flags | None = None,
         feature_names: Sequence[str] | None = None,
     ) -> None:
-        array = np.array(data, order="C")
-        if array.ndim < 2 or array.size == 0:
-            raise ValueError(f"the background must be a table with rows; got shape {array.shape}")
-        self._array = array
-        self.rows: Rows = ArrayRows(array, array.dtype)
-        self.weights = _checked_weights(weights, len(array))
-        width = math.prod(array.shape[1:])
-        names = [f"x{j}" for j in range(width)] if feature_names is None else feature_names
-        self.column_names: list[str] = list(names)
-        self.categorical: Flags = np.zeros(width, dtype=bool)
-        self.categorical[[self._position(column) for column in categorical or ()]] = True
-        players = {name: [j] for j, name in enumerate(self.column_names)}
-        for name, columns in (groups or {}).items():
-            members = [self._position(column) for column in columns]
-            for j in members:
-                del players[self.column_names[j]]
-            players[name] = members
-        self.feature_names: list[str] = sorted(players, key=lambda name: min(players[name]))
-        self.column_players: NDArray[np.uint32] = np.empty(width, dtype=np.uint32)
-        for player, name in enumerate(self.feature_names):
-            self.column_players[players[name]] = player
-        self.player_shape: tuple[int, ...] = (len(players),) if groups else array.shape[1:]
+        summary = data if isinstance(data, Summary) else None
+        if summary is not None or is_instance(data, "shap.utils._legacy", "DenseData"):
+            if weights is not None:
+                raise ValueError("a k-means summary has weights of its own; leave out weights=")
+            data, weights = data.data, data.weights
+        self.rows: Rows = _references(data)
+        width, labels = self.rows.width, self.rows.labels
+        self.weights = checked_weights(weights, len(self.rows))
+        self.column_names: list[str] = column_names(feature_names, labels, width)
+        self._named = feature_names is not None
+        self.categorical: Flags = np.array([coder.categorical for coder in self.rows.coders])
+        if summary is not None:
+            self.categorical |= summary.categorical
+        self.feature_names: list[str] = list(self.column_names)
+        self.column_players: NDArray[np.uint32] = np.arange(width, dtype=np.uint32)
+        if categorical is not None or groups is not None:
+            finder = ColumnFinder(self.column_names, labels)
+            if categorical is not None:
+                self.categorical[finder.positions(categorical, "categorical")] = True
+            if groups is not None:
+                players = form_players(self.column_names, groups, finder)
+                self.feature_names, self.column_players = players
+        self.player_shape = (len(self.feature_names),) if groups else self.rows.row_shape
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
     def cells(self) -> Cells:
+        if isinstance(self.rows, SparseRows) and len(self) * self.rows.width > MOST_SPARSE_CELLS:
+            raise ValueError(
+                f"a sparse background may have {MOST_SPARSE_CELLS:,} cells, zeros included, and "
+                f"this one has {len(self):,} x {self.rows.width:,}; use nearshap.sample"
+            )
         return self.rows.cells()
 
     @cached_property
@@ -75,25 +86,96 @@ class Background:
         return standard_scale(self.cells.values, self.weights)
 
     def align(self, data: Any) -> Rows:
-        """The rows to explain, checked against the background's columns."""
-        array = np.asarray(data)
-        if array.shape == self._array.shape[1:]:
-            array = array[np.newaxis]
-        if array.shape[1:] != self._array.shape[1:]:
+        """A copy of the rows to explain, checked against the background's columns."""
+        rows = read(data, "the table to explain")
+        if isinstance(rows, FrameRows):
+            rows = self._in_order(rows)
+        shape, wanted = tuple(rows.table.shape), self.rows.row_shape
+        if rows.row_shape != wanted:
+            if not isinstance(rows.table, np.ndarray) or shape not in (wanted, (0,)):
+                hint = (
+                    "; reshape(-1, 1) makes rows of it" if wanted == (1,) == (len(shape),) else ""
+                )
+                raise ValueError(
+                    f"the rows to explain have shape {shape}, but the background's rows have "
+                    f"shape {wanted}{hint}"
+                )
+            rows = rows.holding(rows.table.reshape(int(shape == wanted), *wanted))
+        rows = self.rows.adopt(rows)
+        rows.coders = self.rows.coders
+        return rows
+
+    def build(self, values: Floats, row: Rows | None = None) -> Any:
+        """A table of the background's kind, from (rows, columns) values as in `Cells`.
+
+        Integer columns become floats if their values are fractional. `row` is an aligned row whose
+        cells `values` may hold: it restores its own unseen categories, and lends its dtypes.
+        """
+        sources = [(self.rows, self.cells)]
+        if row is not None:
+            sources.insert(0, (row, row.cells()))
+        return build(np.asarray(values, dtype=np.float64), sources, self.column_names)
+
+    def label(self, column: int, value: float) -> str:
+        """The readable text of the cell that has this value, as in `Cells`, in a column."""
+        return self.rows.coders[column].label(float(value))
+
+    def _in_order(self, rows: FrameRows) -> FrameRows:
+        theirs, ours = rows.labels, self.rows.labels
+        if theirs == ours or (not rows.typed and _unnamed(theirs) and not _numbered(ours)):
+            return rows
+        if ours is None:
+            # Feature names align a frame with an array, unless they are only for display.
+            theirs, ours = [str(label) for label in theirs], list(self.column_names)
+            moved = set(theirs) & set(ours) - {
+                a for a, b in zip(theirs, ours, strict=False) if a == b
+            }
+            if not self._named or not moved:
+                return rows
+        positions, wanted = {label: j for j, label in enumerate(theirs)}, set(ours)
+        faults = {
+            "lack the columns": [label for label in ours if label not in positions],
+            "have the extra columns": [label for label in theirs if label not in wanted],
+        }
+        if found := [f"{fault} {listed(labels)}" for fault, labels in faults.items() if labels]:
             raise ValueError(
-                f"the rows to explain have shape {array.shape}, but the background's rows have "
-                f"shape {self._array.shape[1:]}"
+                f"the rows to explain {' and '.join(found)}; they must have the background's "
+                "columns, in any order"
             )
-        return ArrayRows(array, np.result_type(array, self._array))
-
-    def _position(self, column: Column) -> int:
-        return self.column_names.index(column) if isinstance(column, str) else column
+        return rows.select([positions[label] for label in ours])
 
 
-def _checked_weights(weights: ArrayLike | None, count: int) -> Floats:
+def _unnamed(labels: list[Hashable]) -> bool:
+    return labels == list(range(len(labels)))
+
+
+def _numbered(labels: list[Hashable] | None) -> bool:
+    return labels is not None and 0 in labels
+
+
+def _references(data: Any) -> Rows:
+    rows = read(data, "the background")
+    if not rows.row_shape or len(rows) == 0 or rows.width == 0:
+        flat = not rows.row_shape and len(rows) > 0
+        hint = "; reshape(1, -1) makes one reference of it, and reshape(-1, 1) one column" * flat
+        raise ValueError(
+            f"the background must be a table with rows and columns; got shape "
+            f"{tuple(rows.table.shape)}{hint}"
+        )
+    if (dtype := rows.number_dtype) is not None:
+        rows.coders = [BOOLEANS if dtype.kind == "b" else NUMBERS] * rows.width
+    else:
+        rows.coders = [Coder.fit(rows.column(j)) for j in range(rows.width)]
+    return rows
+
+
+def checked_weights(weights: ArrayLike | None, count: int) -> Floats:
     if weights is None:
         return np.ones(count)
-    array = np.array(weights, dtype=np.float64)
+    try:
+        array = np.array(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"weights must be numbers, one for each row: {error}") from error
     if array.shape != (count,):
         raise ValueError(f"weights must have shape ({count},), one a reference; got {array.shape}")
     if not (np.isfinite(array).all() and (array >= 0).all() and array.any()):

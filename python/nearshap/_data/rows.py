@@ -1,62 +1,125 @@
 """What the explainers need from a table, whatever holds it."""
 
+import builtins
+import copy
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearshap._core.batch import Batch
-from nearshap._types import Floats
+from nearshap._data.cells import Cells, Coder, Plain, encode, numeric_cells
 
-
-class Cells(NamedTuple):
-    """A table as the core sees it: C-ordered (rows, columns) floats.
-
-    `values` holds numbers as they are, categories as codes fixed by the background alone (-1 for
-    one it lacks), and NaN for a missing cell. `residuals` holds what rounding to float64 took from
-    large integers, or is None if that is nothing. Two cells are equal only if both parts are.
-    """
-
-    values: Floats
-    residuals: Floats | None = None
+Selection: TypeAlias = slice | NDArray[np.intp]
+Mixer: TypeAlias = Callable[[Batch], Any]
 
 
 class Rows(ABC):
-    """Rows in the user's container, with their columns in the background's order."""
+    """Rows in the container that the model gets, with their columns in the background's order.
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    Attributes:
+        table: the container. Nobody writes to it.
+        coders: the background's, one for each column.
+        typed: whether the user chose the dtypes, which a list or a Series does not allow.
+        given: the same rows as the user gave them, if the model gets them in another form.
+    """
+
+    table: Any
+    coders: Sequence[Coder] = ()
+    typed: bool = True
+    given: "Rows | None" = None
+
+    def __len__(self) -> int:
+        return int(self.table.shape[0])
 
     @property
-    @abstractmethod
+    def row_shape(self) -> tuple[int, ...]:
+        return tuple(self.table.shape[1:])
+
+    @property
+    def width(self) -> int:
+        """The number of columns, with the axes of a row flattened."""
+        return math.prod(self.row_shape)
+
+    @property
+    def labels(self) -> list[Hashable] | None:
+        """The column labels, if the container has any."""
+        return None
+
+    @property
     def data(self) -> Any:
         """The rows for `Explanation.data`: the user's container, with a leading axis of rows."""
+        return self.table if self.given is None else self.given.data
 
     @property
     def index(self) -> Any:
         """The row labels, if the container has any."""
-        return None
+        return None if self.given is None else self.given.index
 
     @property
     @abstractmethod
     def row_bytes(self) -> int:
-        """Roughly the memory that one model row takes."""
+        """Roughly the memory that one model row takes, while it is being built."""
 
-    @abstractmethod
-    def slice(self, start: int, stop: int) -> Self: ...
+    def slice(self, start: int, stop: int) -> Self:
+        return self.take(builtins.slice(start, stop))
 
-    @abstractmethod
+    def take(self, rows: Selection) -> Self:
+        part = self.holding(self._take(rows))
+        part.given = None if self.given is None else self.given.take(rows)
+        return part
+
+    def holding(self, table: Any) -> Self:
+        """Rows like these that hold another table of the same kind."""
+        other = copy.copy(self)
+        other.table, other.given = table, None
+        return other
+
     def cells(self) -> Cells:
         """The dense numeric form. Slice first, where the rows may be many."""
+        matrix = self.matrix()
+        if matrix is not None:
+            return numeric_cells(matrix)
+        return encode(self.coders, map(self.column, range(self.width)), len(self))
 
     @abstractmethod
     def model_input(self) -> Any:
         """A copy that the model may keep or overwrite."""
 
     @abstractmethod
-    def mixer(
-        self, references: Self, column_players: NDArray[np.uint32], threads: int
-    ) -> Callable[[Batch], Any]:
+    def recast(self, references: "Rows") -> "Rows":
+        """`references` in the container and dtypes of these rows; the same object if they are."""
+
+    @abstractmethod
+    def mixer(self, references: "Rows", column_players: NDArray[np.uint32], threads: int) -> Mixer:
         """A function that builds the model's input for batches that mix these with `references`."""
+
+    @property
+    @abstractmethod
+    def number_dtype(self) -> np.dtype[Any] | None:
+        """The one dtype of all the cells, if they are plain numbers or booleans."""
+
+    @abstractmethod
+    def matrix(self) -> NDArray[Any] | None:
+        """The cells as (rows, columns), if there is a `number_dtype`."""
+
+    @abstractmethod
+    def column(self, j: int) -> Plain: ...
+
+    @abstractmethod
+    def adopt(self, other: "Rows") -> "Rows":
+        """`other`, whose columns match these by position, in a form that can mix with these."""
+
+    @abstractmethod
+    def from_matrix(self, matrix: NDArray[Any]) -> Any:
+        """A table of this kind that holds a new (rows, columns) numeric array."""
+
+    @abstractmethod
+    def from_columns(self, columns: Sequence[Plain]) -> Any:
+        """A table of this kind, with these rows' dtypes wherever they hold the cells exactly."""
+
+    @abstractmethod
+    def _take(self, rows: Selection) -> Any: ...

@@ -1,0 +1,124 @@
+"""Recognises the user's container, and takes a private copy of it."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearshap._data.arrays import ArrayRows
+from nearshap._data.cells import Plain
+from nearshap._data.dtypes import NUMERIC, check_dtype, with_nan
+from nearshap._data.frames import FrameRows
+from nearshap._data.library import Library
+from nearshap._data.rows import Rows
+from nearshap._data.sparse import SparseRows, is_sparse
+
+_MOST_LISTED = 10
+_TABLES = "an array, a list of rows, a sparse matrix, or a pandas, polars or pyarrow table"
+
+
+def listed(items: Sequence[Any]) -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(repr, items[:_MOST_LISTED])) + more
+
+
+def check_unique(names: Sequence[Hashable], what: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{what} has duplicate names: {listed(repeated)}")
+
+
+def is_instance(data: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of a library that is not imported unless the user has done so."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def read(data: Any, what: str) -> Rows:
+    """`data` in its own container. An array may still lack its axis of rows."""
+    if isinstance(data, np.ndarray):
+        return ArrayRows(_native_array(data, what))
+    if is_sparse(data):
+        check_dtype(data.dtype, what)
+        if data.ndim > 2:
+            raise ValueError(f"{what} is sparse with {data.ndim} axes; only two are supported")
+        return SparseRows(data.reshape(1, -1) if data.ndim == 1 else data)
+    if is_instance(data, "pandas", "Series"):
+        return _untyped(read(data.to_frame().T.infer_objects(), what))
+    if (library := _library(data)) is not None:
+        check_unique(library.labels(data), what)
+        return FrameRows(library, library.copy(data))
+    if isinstance(data, list | tuple):
+        return _untyped(ArrayRows(_from_lists(data, what)))
+    lazy = next((step for step in ("collect", "compute") if hasattr(data, step)), None)
+    if lazy is not None:
+        raise TypeError(f"{what} is a lazy {type(data).__name__}; call its .{lazy}() first")
+    if hasattr(data, "detach"):
+        data = data.detach().cpu().numpy()
+    if isinstance(data, Mapping) or not (hasattr(data, "__array__") or isinstance(data, range)):
+        raise TypeError(f"{what} must be {_TABLES}; got a {type(data).__name__}")
+    return ArrayRows(_native_array(np.asarray(data), what))
+
+
+def _untyped(rows: Rows) -> Rows:
+    rows.typed = False
+    return rows
+
+
+def _library(data: Any) -> Library | None:
+    if is_instance(data, "pandas", "DataFrame"):
+        from nearshap._data.pandas_library import Pandas
+
+        return Pandas()
+    if is_instance(data, "polars", "DataFrame"):
+        from nearshap._data.arrow_libraries import Polars
+
+        return Polars()
+    if is_instance(data, "pyarrow", "Table"):
+        from nearshap._data.arrow_libraries import Arrow
+
+        return Arrow()
+    if is_instance(data, "pyarrow", "RecordBatch"):
+        raise TypeError("pass a pyarrow RecordBatch as a Table: pyarrow.table(batch)")
+    return None
+
+
+def _native_array(data: NDArray[Any], what: str) -> NDArray[Any]:
+    """A plain, C-ordered copy in this machine's byte order. Masked cells become missing."""
+    check_dtype(data.dtype, what)
+    dtype = data.dtype if data.dtype.isnative else data.dtype.newbyteorder("=")
+    array = np.array(data, dtype=dtype, order="C")
+    if array.ndim == 0:
+        raise TypeError(f"{what} must be {_TABLES}; got the single cell {array.item()!r}")
+    if not is_instance(data, "numpy.ma", "MaskedArray") or not np.ma.is_masked(data):
+        return array
+    mask = np.ma.getmaskarray(data)
+    if dtype.kind in NUMERIC:
+        return np.ascontiguousarray(with_nan(array, mask, what))
+    array = array if dtype.kind in "mM" else array.astype(object)
+    array[mask] = "NaT" if dtype.kind in "mM" else np.nan
+    return array
+
+
+def _from_lists(rows: Sequence[Any], what: str) -> NDArray[Any]:
+    if any(isinstance(row, Mapping) for row in rows):
+        raise TypeError(f"{what} is a list of dicts; make a data frame of it first")
+    try:
+        array = np.array(rows)
+    except ValueError as error:
+        shapes = [np.array(row, dtype=object).shape for row in rows]
+        odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+        where = f": row 0 has shape {shapes[0]} and row {odd} has {shapes[odd]}" if odd else ""
+        raise ValueError(f"{what} is ragged{where}") from error
+    check_dtype(array.dtype, what)
+    rounded = array.dtype.kind == "f" and (np.abs(array.astype(float)) >= 2**53).any()
+    if array.dtype.kind not in "OSU" and not rounded:
+        return array
+    # NumPy has made text of the numbers beside text, or may have rounded large integers.
+    objects = np.array(rows, dtype=object)
+    cells = Plain(objects.ravel()).simplified()
+    if cells.nulls is None:
+        return cells.values.reshape(objects.shape)
+    return with_nan(cells.values, cells.nulls, what).reshape(objects.shape)

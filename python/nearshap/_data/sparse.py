@@ -1,0 +1,128 @@
+"""Rows held in a SciPy sparse matrix or array."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearshap._core.batch import Batch
+from nearshap._core.tables import write_sparse
+from nearshap._data.cells import Cells, Plain, numeric_cells
+from nearshap._data.dtypes import shared_dtype
+from nearshap._data.rows import Mixer, Rows, Selection
+
+# The other formats are for building a matrix, not for computing with one.
+_MODEL_FORMATS = ("csr", "csc", "coo")
+
+
+def is_sparse(data: Any) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(data))
+
+
+class SparseRows(Rows):
+    """A copy in canonical CSR form, which the model gets as `format` and `dtype`."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.table = matrix.tocsr(copy=True)
+        self.table.check_format(full_check=True)
+        self.table.sum_duplicates()
+        self.format: str = matrix.format if matrix.format in _MODEL_FORMATS else "csr"
+        self.dtype: np.dtype[Any] = matrix.dtype
+        self.reference_entries = 0.0
+
+    @property
+    def data(self) -> Any:
+        return self.table.asformat(self.format) if self.given is None else self.given.data
+
+    @property
+    def row_bytes(self) -> int:
+        entries = self.table.nnz / max(len(self), 1) + self.reference_entries
+        return 8 + int(entries * (self.dtype.itemsize + 4))
+
+    @property
+    def number_dtype(self) -> np.dtype[Any]:
+        return self.dtype
+
+    def matrix(self) -> NDArray[Any]:
+        return np.asarray(self.table.toarray())
+
+    def cells(self) -> Cells:
+        cells = numeric_cells(self.matrix())
+        if self.table.data.all():
+            return cells
+        # To some models, such as XGBoost, a stored zero is not an absent cell.
+        entries = self.table.tocoo()
+        zeros = entries.data == 0
+        residuals = np.zeros(self.table.shape) if cells.residuals is None else cells.residuals
+        residuals[entries.row[zeros], entries.col[zeros]] = 1.0
+        return Cells(cells.values, residuals)
+
+    def column(self, j: int) -> Plain:
+        return Plain(self.table[:, [j]].toarray().ravel())
+
+    def model_input(self) -> Any:
+        return self.table.astype(self.dtype, copy=True).asformat(self.format)
+
+    def recast(self, references: Rows) -> Rows:
+        if isinstance(references, SparseRows) and references.dtype == self.dtype:
+            return references
+        return self.holding(self._compress(references.table))
+
+    def mixer(self, references: Rows, column_players: NDArray[np.uint32], threads: int) -> Mixer:
+        x, r = (
+            (
+                np.ascontiguousarray(table.data, dtype=self.dtype),
+                table.indices.astype(np.int32),
+                table.indptr.astype(np.int64),
+            )
+            for table in (self.table, self._compress(references.table))
+        )
+
+        def write(batch: Batch) -> Any:
+            data, indices, starts = write_sparse(batch, x, r, column_players, threads)
+            if len(data) < 2**31:
+                starts = starts.astype(np.int32)  # many models take only 32-bit indices
+            table = type(self.table)((data, indices, starts), shape=(len(batch), self.width))
+            return table.asformat(self.format)
+
+        return write
+
+    def widened(self, references: Any) -> Self:
+        """These rows, ready to mix with a dense or sparse matrix of references."""
+        entries = references.data if is_sparse(references) else references[references != 0]
+        rows = self.holding(self.table)
+        rows.dtype = self._storable(shared_dtype(entries, self.table.data, self.typed))
+        rows.reference_entries = len(entries) / references.shape[0]
+        return rows
+
+    def adopt(self, other: Rows) -> Rows:
+        from nearshap._data.arrays import as_array, as_numbers
+
+        if isinstance(other, SparseRows):
+            return other.widened(self.table)
+        rows = self.holding(self._compress(as_numbers(as_array(other))))
+        rows.typed = other.typed
+        rows = rows.widened(self.table)
+        rows.given = other
+        return rows
+
+    def from_matrix(self, matrix: NDArray[Any]) -> Any:
+        return self._compress(matrix).asformat(self.format)
+
+    def from_columns(self, columns: Sequence[Plain]) -> Any:
+        return self.from_matrix(np.stack([column.values for column in columns], axis=1))
+
+    def _compress(self, matrix: Any) -> Any:
+        if is_sparse(matrix):
+            return matrix
+        return type(self.table)(matrix.astype(self._storable(matrix.dtype), copy=False))
+
+    @staticmethod
+    def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+        return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+    def _take(self, rows: Selection) -> Any:
+        return self.table[rows]
