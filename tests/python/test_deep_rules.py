@@ -74,6 +74,26 @@ def test_equals_shap_where_two_nonlinear_layers_meet():
     )
 
 
+@pytest.mark.parametrize(
+    ("shape", "kernel", "options"),
+    [
+        ((1, 8, 12), 5, {}),
+        ((1, 8, 4), (2, 3), {"padding": (1, 0)}),
+        ((1, 4, 4), 3, {"padding": "same"}),
+        ((1, 4, 4), 2, {"padding": 2}),
+        ((1, 8, 8), 3, {"stride": 2}),
+        ((1, 8, 7), 3, {}),
+        ((3, 8, 8), 3, {"dilation": 2}),
+    ],
+)
+def test_a_convolution_is_exact(shape, kernel, options):
+    module = seeded(nn.Conv2d(shape[0], 2, kernel, **options))
+    X, background = randn(2, *shape), randn(3, *shape, seed=1)
+    slopes = torch.autograd.functional.jacobian(lambda x: module(x).flatten(), X[0]).movedim(0, -1)
+    expected = (X - background.mean(0))[..., None] * slopes
+    np.testing.assert_allclose(values(module, X, background), expected, atol=1e-12)
+
+
 def test_a_linear_model_is_exact():
     module = nn.Linear(12, 1).double()
     module.weight.data[:] = torch.arange(1, 13)
@@ -298,7 +318,7 @@ def test_a_transformer_encoder_adds_up_over_ids_and_masks(options):
     np.testing.assert_allclose(apart[:, :6] + apart[:, 6:], by_token, atol=1e-9)
     e = ns.DeepExplainer(module.float(), background)(X)
     assert_adds_up(e, module, X, background, 1e-5)
-    np.testing.assert_allclose(e.values, by_token, atol=1e-5)
+    np.testing.assert_allclose(e.values, by_token, atol=1e-4)  # a slope keeps eps ** (2 / 3)
 
 
 def test_an_id_gets_the_sum_over_its_embedding():

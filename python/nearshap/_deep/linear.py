@@ -11,6 +11,8 @@ from nearshap._deep.program import LEAD, Part, Saved, Slot, Step, difference
 
 aten = torch.ops.aten
 
+_TILE = 4
+
 
 class Linear(Step):
     """Any affine operator, transposed by autograd. The others here only do that more quickly."""
@@ -144,16 +146,50 @@ class MatrixProduct(Step):
 
 
 class Convolution(Step):
+    """Images go channels last, in which convolution and pooling are quickest."""
+
+    @cached_property
+    def _layout(self) -> torch.memory_format:
+        return torch.channels_last if self.args[1].ndim == 4 else torch.contiguous_format
+
+    @cached_property
+    def _weight(self) -> Tensor:
+        weight: Tensor = self.args[1]
+        return weight.contiguous(memory_format=self._layout)
+
+    @cached_property
+    def _tile_weight(self) -> Tensor | None:
+        """For grey images, the transpose as a convolution with a channel for each pixel of a tile.
+
+        The plain transpose has one channel, so it leaves most lanes of a vector unit idle.
+        """
+        source, weight, _, stride, padding, dilation, transposed, *_ = self.args
+        plain = weight.ndim == 4 and not transposed and {*stride, *dilation} == {1}
+        if not (plain and source.shape[1] == 1 and max(padding) < min(weight.shape[2:])):
+            return None
+        flipped, last = weight.flip(2, 3).transpose(0, 1), _TILE - 1
+        shifts = [(j, last - j, i, last - i) for i in range(_TILE) for j in range(_TILE)]
+        tiles = torch.cat([torch.nn.functional.pad(flipped, shift) for shift in shifts])
+        whole = all(size % _TILE == 0 for size in source.shape[2:])
+        return tiles.contiguous(memory_format=self._layout) if whole else None
+
     def forward(self, inputs: list[Tensor], dtype: torch.dtype) -> tuple[Tensor, Saved]:
-        return self.call(inputs[0].flatten(0, 1)).unflatten(0, (len(inputs[0]), -1)), ()
+        x = inputs[0].flatten(0, 1).to(memory_format=self._layout)
+        y = self.operator(x, self._weight, *self.args[2:]).contiguous(memory_format=self._layout)
+        return y.unflatten(0, (len(inputs[0]), -1)), ()
 
     def backward(self, m: Tensor, x: Saved, r: Saved) -> Sequence[Tensor]:
         source, weight, _, *geometry = self.args
-        flat = m.flatten(0, LEAD)
-        like = m.new_empty(1).expand(len(flat), *source.shape[1:])
-        wanted = [True, False, False]
-        gradient = aten.convolution_backward(flat, like, weight, None, *geometry, wanted)[0]
-        return [gradient.unflatten(0, m.shape[: LEAD + 1])]
+        flat = m.flatten(0, LEAD).contiguous(memory_format=self._layout)
+        if self._tile_weight is None:
+            like = m.new_empty(1).expand(len(flat), *source.shape[1:])
+            wanted = [True, False, False]
+            back = aten.convolution_backward(flat, like, self._weight, None, *geometry, wanted)[0]
+        else:
+            padding = [weight.shape[2] - 1 - geometry[1][0], weight.shape[3] - 1 - geometry[1][-1]]
+            tiles = torch.conv2d(flat, self._tile_weight, None, _TILE, padding)
+            back = torch.pixel_shuffle(tiles, _TILE)
+        return [back.unflatten(0, m.shape[: LEAD + 1])]
 
 
 class Lookup(Step):

@@ -74,34 +74,47 @@ class TwoPlayers(Step):
 
 
 class Maximum(Step):
-    """Max pooling, and `max` along the last axis.
+    """`max` along the last axis.
 
     A rise goes to the row's largest input and a fall to the reference's, as in shap and Captum.
     That input moved at least as far as the output, so its multiplier lies between 0 and 1.
     """
 
-    @cached_property
-    def _axes(self) -> int:
-        name = self.operator.__name__
-        return 1 if self.operator is aten.max.dim else 2 if "2d" in name else 3
-
     def forward(self, inputs: list[Tensor], dtype: torch.dtype) -> tuple[Tensor, Saved]:
-        x = inputs[0]
-        planes = x if self._axes == 1 else x.reshape(-1, *x.shape[-self._axes - 1 :])
-        y, index = self.call(planes)
-        saved = (x.to(dtype), y.to(dtype), index)
-        lead = x.shape[: -self._axes]
-        return y.reshape(len(x), *self.output.shape), tuple(t.reshape(*lead, -1) for t in saved)
+        y, index = inputs[0].max(-1, keepdim=True)
+        return y.view(len(y), *self.output.shape), (inputs[0].to(dtype), y.to(dtype), index)
 
     def backward(self, m: Tensor, x: Saved, r: Saved) -> Sequence[Tensor]:
         rise = x[1] - r[1]
         index = torch.where(rise >= 0, x[2], r[2])
         shape = (*index.shape[:-1], -1)
-        run = x[0].expand(shape).gather(-1, index) - r[0].expand(shape).gather(-1, index)
-        shares = m.flatten(-self._axes) * rise.div_(run).nan_to_num_(1.0)
+        run = x[0].expand(shape).gather(-1, index).sub_(r[0].expand(shape).gather(-1, index))
+        shares = m.reshape(*m.shape[:LEAD], *rise.shape[LEAD:]) * rise.div_(run).nan_to_num_(1.0)
         spread = shares.new_zeros(*shares.shape[:-1], x[0].shape[-1])
-        spread.scatter_add_(-1, index.expand_as(shares), shares)
-        return [spread.reshape(*spread.shape[:LEAD], *self.inputs[0].shape)]
+        return [spread.scatter_add_(-1, index.expand_as(shares), shares)]
+
+
+class MaxPool(Maximum):
+    """The same rule, on each image flattened with its channels last."""
+
+    @cached_property
+    def _channels(self) -> int:
+        return -3 if "2d" in self.operator.__name__ else -4
+
+    def _flat(self, images: Tensor) -> Tensor:
+        return images.movedim(self._channels, -1).flatten(self._channels)
+
+    def forward(self, inputs: list[Tensor], dtype: torch.dtype) -> tuple[Tensor, Saved]:
+        x, shape = inputs[0], (len(inputs[0]), *self.output.shape)
+        y, pixel = (t.view(shape) for t in self.call(x.flatten(0, self._channels - 1)))
+        channels = torch.arange(shape[self._channels], device=x.device)
+        index = channels.add(pixel.movedim(self._channels, -1), alpha=len(channels))
+        return y, (self._flat(x).to(dtype), self._flat(y).to(dtype), index.flatten(self._channels))
+
+    def backward(self, m: Tensor, x: Saved, r: Saved) -> Sequence[Tensor]:
+        (spread,) = super().backward(self._flat(m), x, r)
+        channels, *extent = self.inputs[0].shape[self._channels :]
+        return [torch.unflatten(spread, -1, (*extent, channels)).movedim(-1, self._channels)]
 
 
 class ArgMax(Step):

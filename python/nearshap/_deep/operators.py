@@ -56,10 +56,10 @@ _BY_NAME = {
     **_kinds(linear.MatrixProduct, "matmul"),
     **_kinds(linear.Convolution, "convolution"),
     **_kinds(nonlinear.Relu, "relu"),
+    **_kinds(nonlinear.Maximum, "max"),
     **_kinds(
-        nonlinear.Maximum,
-        """max max_pool2d_with_indices max_pool3d_with_indices
-        adaptive_max_pool2d adaptive_max_pool3d""",
+        nonlinear.MaxPool,
+        "max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d",
     ),
     **_kinds(nonlinear.ArgMax, "argmax"),
     **_kinds(nonlinear.LogSumExp, "logsumexp"),

@@ -23,7 +23,7 @@ from nearshap._types import Floats
 Chosen: TypeAlias = list[int] | Literal["top"]
 
 # On a CPU, batches run fastest while their widest tensor stays in the cache.
-_CPU_TENSOR_BYTES = 4 << 20
+_CPU_TENSOR_BYTES = 8 << 20
 _POOL_ARRAYS = 7
 
 

@@ -125,7 +125,7 @@ class Activations(NamedTuple):
 
     def room_for(self, rows: int) -> "Activations":
         """Empty tensors for so many rows, laid out as these are."""
-        return self._each(lambda t: empty_like(t, (rows, *t.shape[1:])))
+        return self._each(lambda t: _empty_rows(t, rows))
 
     def put(self, rows: slice, source: "Activations") -> None:
         for own, new in zip(leaves(self, Tensor), leaves(source, Tensor), strict=True):
@@ -136,10 +136,10 @@ class Activations(NamedTuple):
         return sum(t.nbytes for t in leaves(self, Tensor))
 
 
-def empty_like(tensor: Tensor, shape: Sequence[int], lead: int = 1) -> Tensor:
-    """An empty tensor whose axes, after the leading ones, lie in the order of `tensor`'s."""
-    rest = sorted(range(lead, tensor.ndim), key=lambda axis: -tensor.stride()[axis])
-    order = [*range(lead), *rest]
+def _empty_rows(tensor: Tensor, rows: int) -> Tensor:
+    """An empty tensor of so many rows, each laid out as `tensor`'s are."""
+    order = [0, *sorted(range(1, tensor.ndim), key=lambda axis: -tensor.stride()[axis])]
+    shape = (rows, *tensor.shape[1:])
     return torch.empty_permuted(shape, order, dtype=tensor.dtype, device=tensor.device)
 
 
