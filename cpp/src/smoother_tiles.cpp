@@ -16,39 +16,49 @@ constexpr double kMostHalvings = 400;
 constexpr float kLeastSingle = 0x1p-50f;
 // With squared norms up to this, the product form gives weights to a relative 1e-11.
 constexpr double kMostNorm = 2e4;
+constexpr double kSlack = 12;
 
-// out[c][row] (+)= sum over k of lanes[k][row] * scalars[c * across + k * along], for `Count` c.
-template <std::size_t Count, bool Add, class T>
-NEARSHAP_INLINE void product(const T* lanes, std::size_t depth, const T* scalars,
-                             std::size_t across, std::size_t along, double* out) {
-  constexpr std::size_t kVectors = kRows / kLanes<T>;
-  Lanes<T> sums[Count][kVectors] = {}, rows[2];
-  for (std::size_t k = 0; k < depth; ++k, lanes += kRows, scalars += along) {
-    // The side with fewer vectors is held in registers, beside the sums.
-    constexpr std::size_t kHeld = kVectors == 2 ? 2 : 1;
+template <class T, std::size_t Count>
+using Block = Lanes<T>[Count][kRows / kLanes<T>];
+
+// sums[c][row] += sum over k of lanes[k][row] * scalars[c * across + k].
+template <class T, std::size_t Count>
+NEARSHAP_INLINE void add_product(const T* lanes, std::size_t depth, const T* scalars,
+                                 std::size_t across, Block<T, Count>& sums) {
+  // The side with fewer vectors is held in registers, beside the sums.
+  constexpr std::size_t kVectors = kRows / kLanes<T>, kHeld = kVectors == 2 ? 2 : 1;
+  Lanes<T> rows[kHeld];
+  for (std::size_t k = 0; k < depth; ++k, lanes += kRows) {
     NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; v += kHeld) {
-      NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i)
-          load(rows[i], lanes + (v + i) * kLanes<T>);
+      NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) {
+        load(rows[i], lanes + (v + i) * kLanes<T>);
+      }
       NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
-        NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) sums[c][v + i] +=
-            rows[i] * scalars[c * across];
+        NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) {
+          sums[c][v + i] += rows[i] * scalars[c * across + k];
+        }
       }
     }
   }
-  alignas(32) T results[Count * kRows];
+}
+
+template <class T, std::size_t Count>
+NEARSHAP_INLINE void store_block(const Block<T, Count>& sums, T* out) {
   NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
-      if constexpr (Add) {
-        store(sums[c][v], results + c * kRows + v * kLanes<T>);
-      } else {
-        store(sums[c][v], out + c * kRows + v * kLanes<T>);
-      }
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / kLanes<T>; ++v) {
+      store(sums[c][v], out + c * kRows + v * kLanes<T>);
     }
   }
-  if constexpr (Add) {
+}
+
+template <std::size_t Count, class T>
+NEARSHAP_INLINE void add_columns(const T* weights, const T* columns, double* out) {
+  Block<T, Count> sums = {};
+  add_product<T, Count>(weights, kAnchors, columns, kAnchors, sums);
+  alignas(32) T results[Count * kRows];
+  store_block<T, Count>(sums, results);
 #pragma omp simd
-    for (std::size_t i = 0; i < Count * kRows; ++i) out[i] += results[i];
-  }
+  for (std::size_t i = 0; i < Count * kRows; ++i) out[i] += results[i];
 }
 
 // As many columns at a time as the registers hold.
@@ -59,43 +69,34 @@ NEARSHAP_INLINE void add_table(const T* weights, const Table<T>& table, std::siz
   const T* tile = table.tile(start);
   std::size_t c = 0;
   for (; c + kStep <= table.columns; c += kStep) {
-    product<kStep, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
+    add_columns<kStep>(weights, tile + c * kAnchors, out + c * kRows);
   }
-  for (; c + 2 <= table.columns; c += 2) {
-    product<2, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
-  }
-  if (c < table.columns) {
-    product<1, true>(weights, kAnchors, tile + c * kAnchors, kAnchors, 1, out + c * kRows);
-  }
+  for (; c + 2 <= table.columns; c += 2)
+    add_columns<2>(weights, tile + c * kAnchors, out + c * kRows);
+  if (c < table.columns) add_columns<1>(weights, tile + c * kAnchors, out + c * kRows);
 }
 
 // Adds one tile of anchors. `tile` holds -log2 of their weights, and is overwritten.
 NEARSHAP_WIDE void absorb(const Payload& payload, std::size_t start, double* tile, Sums& sums) {
   halve(tile, kAnchors * kRows, kMostHalvings);
-  Lanes<double> w, mass[kRows / 4], square_mass[kRows / 4];
-  NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
-    load(mass[v], sums.mass() + 4 * v);
-    load(square_mass[v], sums.square_mass() + 4 * v);
-  }
+  alignas(32) double mass[kRows] = {}, square_mass[kRows] = {};
+  alignas(32) float singles[kAnchors * kRows], squares[kAnchors * kRows];
   for (std::size_t l = 0; l < kAnchors; ++l) {
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
-      load(w, tile + l * kRows + 4 * v);
-      mass[v] += w;
-      square_mass[v] += w * w;
+#pragma omp simd
+    for (std::size_t r = 0; r < kRows; ++r) {
+      const double w = tile[l * kRows + r];
+      mass[r] += w;
+      square_mass[r] += w * w;
+      const float single = static_cast<float>(w) > kLeastSingle ? static_cast<float>(w) : 0.0f;
+      singles[l * kRows + r] = single;
+      squares[l * kRows + r] = single * single;
     }
   }
-  NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
-    store(mass[v], sums.mass() + 4 * v);
-    store(square_mass[v], sums.square_mass() + 4 * v);
+  for (std::size_t r = 0; r < kRows; ++r) {
+    sums.mass()[r] += mass[r];
+    sums.square_mass()[r] += square_mass[r];
   }
   add_table(tile, payload.values, start, sums.values());
-  if (payload.errors.columns + payload.variances.columns == 0) return;
-  alignas(32) float singles[kAnchors * kRows], squares[kAnchors * kRows];
-  for (std::size_t i = 0; i < kAnchors * kRows; ++i) {
-    const auto single = static_cast<float>(tile[i]);
-    singles[i] = single > kLeastSingle ? single : 0.0f;
-    squares[i] = singles[i] * singles[i];
-  }
   add_table(singles, payload.errors, start, sums.errors());
   add_table(squares, payload.variances, start, sums.variances());
 }
@@ -113,12 +114,20 @@ NEARSHAP_WIDE void transpose(const double* const* rows, const double* factors, s
   }
 }
 
-// Fills the tile from `lanes`: the rows' numbers, a line of ones, and then their categories.
+// Fills the tile from `lanes`: a line of shifts, then the rows' numbers, then their categories.
 NEARSHAP_WIDE void multiply(const double* lanes, const double* anchors, std::size_t depth,
                             std::span<const double> mismatches, double* __restrict tile) {
   const std::size_t width = depth + mismatches.size();
   for (std::size_t l = 0; l < kAnchors; l += 3) {
-    product<3, false>(lanes, depth, anchors + l * width, width, 1, tile + l * kRows);
+    Block<double, 3> sums;
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
+      Lanes<double> shift;
+      load(shift, lanes + 4 * v);
+      NEARSHAP_UNROLL for (std::size_t c = 0; c < 3; ++c) sums[c][v] =
+          shift + anchors[(l + c) * width];
+    }
+    add_product<double, 3>(lanes + kRows, depth - 1, anchors + l * width + 1, width, sums);
+    store_block<double, 3>(sums, tile + l * kRows);
   }
   for (std::size_t j = 0; j < mismatches.size(); ++j) {
     const double *x = lanes + (depth + j) * kRows, mismatch = mismatches[j];
@@ -130,22 +139,15 @@ NEARSHAP_WIDE void multiply(const double* lanes, const double* anchors, std::siz
   }
 }
 
-// Lowers each row's `least` to a whole number at or below its exponents.
-NEARSHAP_WIDE void lower(const double* tile, double* __restrict least) {
+// The least of each row's exponents.
+NEARSHAP_WIDE void find_least(const double* tile, double* __restrict least) {
   double low[kRows];
-  std::copy_n(least, kRows, low);
+  std::ranges::fill(low, kInfinity);
   for (std::size_t l = 0; l < kAnchors; ++l, tile += kRows) {
 #pragma omp simd
     for (std::size_t r = 0; r < kRows; ++r) low[r] = tile[r] < low[r] ? tile[r] : low[r];
   }
-  for (std::size_t r = 0; r < kRows; ++r) least[r] = std::floor(low[r]);
-}
-
-NEARSHAP_WIDE void subtract(const double* least, double* __restrict tile) {
-  for (std::size_t l = 0; l < kAnchors; ++l, tile += kRows) {
-#pragma omp simd
-    for (std::size_t r = 0; r < kRows; ++r) tile[r] -= least[r];
-  }
+  std::ranges::copy(low, least);
 }
 
 double category(double cell) {
@@ -208,6 +210,8 @@ std::optional<Product> Product::of(const Weighting& weighting) {
   }
   std::vector<double>& table = result.anchors_;
   for (std::size_t l = 0; l < count; ++l) {
+    const std::size_t first = table.size();
+    table.push_back(0);
     double norm = 0;
     for (const Column& c : result.numeric_) {
       const double a = (distance->cell(l, c.position) - c.centre) * c.factor;
@@ -215,7 +219,7 @@ std::optional<Product> Product::of(const Weighting& weighting) {
       norm += a * a;
     }
     if (!(norm + mismatches <= kMostNorm)) return {};  // also if a cell is missing
-    table.push_back(norm);
+    table[first] = norm;
     for (const Column& c : result.categorical_)
       table.push_back(category(distance->cell(l, c.position)));
   }
@@ -238,28 +242,33 @@ void Product::sum(const Payload& payload, ConstMatrix rows, Sums& sums) const {
   for (const Column& c : categorical_) mismatches.push_back(c.factor);
   for (std::size_t r = 0; r < rows.rows; ++r) {
     if (!serves(rows.row(r))) continue;
-    std::size_t k = 0;
+    std::size_t k = 1;
     for (const Column& c : numeric_)
       lanes[k++ * kRows + r] = (rows(r, c.position) - c.centre) * c.factor;
-    lanes[k++ * kRows + r] = 1;
     for (const Column& c : categorical_) lanes[k++ * kRows + r] = category(rows(r, c.position));
   }
   sums.clear();
-  // Weights are relative to the nearest anchor so far. A nearer one rescales by a power of two.
-  alignas(64) double tile[kAnchors * kRows], least[kRows], before[kRows];
-  std::ranges::fill(least, 10 * kMostNorm);
+  // Each row's exponents are shifted by a whole number, so that the nearest anchor so far weighs
+  // between 1/2 and 2^kSlack. A new shift rescales the sums exactly, and is seldom needed.
+  alignas(64) double tile[kAnchors * kRows], least[kRows], factors[kRows];
+  std::fill_n(lanes, kRows, -10 * kMostNorm);
   for (std::size_t start = 0; start < payload.anchors; start += kAnchors) {
-    multiply(lanes, &anchors_[start * width], depth, mismatches, tile);
-    std::fill(tile + std::min(kAnchors, payload.anchors - start) * kRows, std::end(tile),
-              kInfinity);
-    std::ranges::copy(least, before);
-    lower(tile, least);
-    if (!std::ranges::equal(least, before)) {
-      for (std::size_t r = 0; r < kRows; ++r)
-        before[r] = std::ldexp(1.0, static_cast<int>(least[r] - before[r]));
-      sums.rescale(before);
+    const auto fill = [&] {
+      multiply(lanes, &anchors_[start * width], depth, mismatches, tile);
+      const std::size_t count = std::min(kAnchors, payload.anchors - start);
+      std::fill(tile + count * kRows, std::end(tile), kInfinity);
+    };
+    fill();
+    find_least(tile, least);
+    if (std::ranges::min(least) < -kSlack) {
+      for (std::size_t r = 0; r < kRows; ++r) {
+        const double change = least[r] < -kSlack ? std::floor(least[r]) : 0.0;
+        lanes[r] -= change;
+        factors[r] = std::ldexp(1.0, static_cast<int>(change));
+      }
+      sums.rescale(factors);
+      fill();
     }
-    subtract(least, tile);
     absorb(payload, start, tile, sums);
   }
 }

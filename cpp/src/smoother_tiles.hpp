@@ -82,7 +82,7 @@ class Product {
   };
 
   std::vector<Column> numeric_, categorical_;
-  // For each anchor: -2a, then |a|^2, then the categories. Zeros fill the last tile.
+  // For each anchor: |a|^2, then -2a, then the categories. Zeros fill the last tile.
   std::vector<double> anchors_;
 };
 
