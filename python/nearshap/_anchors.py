@@ -22,6 +22,7 @@ class Smoothed(NamedTuple):
     predictions: Floats
     sampling_error: Floats
     background_error: Floats | None
+    omitted: Floats | None
     converged: Flags
     bandwidth: Floats
     effective_references: Floats
@@ -51,12 +52,14 @@ class Anchors:
         self._shape = e.values.shape[1:]
         self._output_shape = e.base_values.shape[1:]
         self._has_background = e.background_error is not None
+        self._has_omitted = e.omitted is not None
         values, base, sampling = _flat(e.values), _flat(e.base_values), _flat(e.sampling_error)
         background = values[:, :0] if e.background_error is None else _flat(e.background_error)
         # Predictions follow from the rest, unless the anchors miss adding up by more than rounding.
+        omitted = base[:, :0] if e.omitted is None else _flat(e.omitted)
         gap = _flat(e.predictions) - base - _totals(values, base)
         gap[np.abs(gap) <= 1e-13 * (np.abs(base) + _totals(np.abs(values), base))] = 0
-        self._values = _Columns([values, base, gap])
+        self._values = _Columns([values, base, gap, omitted])
 
         # Zero weight times an infinite error is NaN, so those travel as flags: one column for each
         # pattern that occurs.
@@ -77,7 +80,7 @@ class Anchors:
 
     def smooth(self, cells: Floats, threads: int) -> Smoothed:
         means, errors, variances, sigma, effective = self._core.smooth(cells, threads)
-        values, base, gap = self._values.parts(means)
+        values, base, gap, omitted = self._values.parts(means)
         background, shares = self._errors.parts(errors)
         flags = (shares > _NEGLIGIBLE)[:, self._pattern]
         n, width = values.shape
@@ -92,6 +95,7 @@ class Anchors:
             predictions=(base + gap + _totals(values, base)).reshape(n, *self._output_shape),
             sampling_error=sampling.reshape(shape),
             background_error=background.reshape(shape) if self._has_background else None,
+            omitted=omitted.reshape(n, *self._output_shape) if self._has_omitted else None,
             converged=~flags[:, -1],
             bandwidth=sigma,
             effective_references=effective,

@@ -65,7 +65,9 @@ class Smoother:
         self._explanation = explanation
         self._near = Neighbourhood() if neighbourhood is None else neighbourhood
         self._threads = thread_limit(threads)
-        self._background = Background(explanation.data, categorical=categorical)
+        self._background = Background(
+            explanation.data, categorical=categorical, feature_names=explanation.column_names
+        )
         self._background.categorical = self._background.categorical | explanation.categorical
         self._prepare()
         if self._near.over != "all":
