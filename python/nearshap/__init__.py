@@ -12,6 +12,7 @@ from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, 
 
 if TYPE_CHECKING:
     from nearshap._deep import DeepExplainer
+    from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
     from nearshap._smoother import Smoother, Tuning
 
@@ -20,7 +21,9 @@ __version__ = "0.1.0"
 # Names that load on first use, to keep `import nearshap` quick: each with its module.
 _LAZY: dict[str, str] = {
     "DeepExplainer": "_deep",
+    "Lime": "_local",
     "LocalFit": "_local_fit",
+    "LocalLinear": "_local",
     "Smoother": "_smoother",
     "Tuning": "_smoother",
 }
@@ -31,7 +34,9 @@ __all__ = [
     "Explainer",
     "Explanation",
     "FewReferencesWarning",
+    "Lime",
     "LocalFit",
+    "LocalLinear",
     "NearshapWarning",
     "Neighbourhood",
     "Smoother",
