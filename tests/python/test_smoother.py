@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nearshap as ns
@@ -132,6 +133,39 @@ def test_images_keep_their_shape():
     assert_smooths(smoother(images[40:]), e, smoother.anchor_weights(images[40:]))
     assert smoother(images[0]).values.shape == (1, 2, 3, 3, 2)
     assert smoother(images[:0]).values.shape == (0, 2, 3, 3, 2)
+
+
+def test_frames_with_groups_and_categories_are_smoothed_by_column():
+    cells = mixed(130, 0)
+    cells[::9, 0] = np.nan
+    frame = pd.DataFrame(cells, columns=["a", "b", "c", "city"], index=np.arange(130) + 1000)
+    frame["city"] = np.array(["Lyon", "Oslo", "Pune"])[cells[:, 3].astype(int)]
+
+    def model(rows):
+        return rows["a"].fillna(1) * rows["c"] * (rows["city"] == "Oslo") + np.sin(rows["b"])
+
+    explainer = ns.Explainer(model, frame[:10], groups={"ac": ["a", "c"]})
+    e, X = explainer(frame[10:110]), frame.iloc[110:, ::-1].astype({"city": "category"})
+    smoother = ns.Smoother(e, neighbourhood=ns.Neighbourhood([1, 2, 3, 0.5]))
+    w = [
+        reference.reference_weights(x, cells[10:110], [1, 2, 3, 0.5], categorical=[3])
+        for x in cells[110:]
+    ]
+    s = smoother(X, predictions=model(X))
+    assert_smooths(s, e, np.array(w))
+    assert (s.feature_names, list(s.index)) == (["ac", "b", "city"], list(X.index))
+    np.testing.assert_allclose(s.predictions + s.offset, model(X))
+    held_out = explainer(X)
+    error = smoother.tune(held_out, bandwidths=[[1, 2, 3, 0.5]]).errors[0]
+    assert error == pytest.approx(np.mean((s.values - held_out.values) ** 2))
+
+
+def test_some_features_of_an_explanation_are_smoothed_over_their_own_columns():
+    e, X = made_up(mixed(80, 0)), mixed(6, 1)[:, [2, 0]]
+    part = e[["x2", "x0"]]
+    s = ns.Smoother(part, neighbourhood=ns.Neighbourhood(1))(X)
+    assert_smooths(s, part, np.array([reference.reference_weights(x, part.data, 1) for x in X]))
+    np.testing.assert_allclose(s.base_values + s.values.sum(1) + s.omitted, s.predictions)
 
 
 def test_the_offset_is_a_field_of_its_own():
