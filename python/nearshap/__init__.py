@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
     from nearshap._smoother import Smoother, Tuning
+    from nearshap._trees import TreeExplainer
 
 __version__ = "0.1.0"
 
@@ -25,6 +26,7 @@ _LAZY: dict[str, str] = {
     "LocalFit": "_local_fit",
     "LocalLinear": "_local",
     "Smoother": "_smoother",
+    "TreeExplainer": "_trees",
     "Tuning": "_smoother",
 }
 
@@ -41,6 +43,7 @@ __all__ = [
     "Neighbourhood",
     "Smoother",
     "Sweep",
+    "TreeExplainer",
     "Tuning",
     "concat",
 ]

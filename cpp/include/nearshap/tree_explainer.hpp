@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "nearshap/ensemble.hpp"
+#include "nearshap/execution.hpp"
+#include "nearshap/matrix.hpp"
+#include "nearshap/weighting.hpp"
+
+namespace nearshap {
+
+// Where TreeExplainer writes its results, for n rows, V variants, m players and K outputs.
+struct TreeResults {
+  Matrix values;               // (n * V) x (m * K)
+  Matrix base_values;          // (n * V) x K
+  Matrix predictions;          // n x K
+  std::span<Support> support;  // n * V
+  // Empty, or the background errors: (n * (2V - 1)) x (m * K). Each row has its variants', then
+  // those of variant 0 less each later one.
+  Matrix errors = {};
+};
+
+// Exact Shapley values of a tree ensemble, against a weighted background.
+//
+// Any number of threads may share one. What depends only on the background is worked out on first
+// use and kept. A row's result does not depend on the other rows or on the thread count.
+class TreeExplainer {
+ public:
+  // `column_players` gives each of the ensemble's columns one of `players` players. Empty `weights`
+  // are all 1.
+  TreeExplainer(Ensemble ensemble, ConstMatrix references, std::span<const double> weights,
+                std::span<const std::uint32_t> column_players, std::size_t players,
+                const Execution& execution = {});
+  TreeExplainer(TreeExplainer&&) noexcept;
+  TreeExplainer& operator=(TreeExplainer&&) noexcept;
+  ~TreeExplainer();
+
+  const Ensemble& ensemble() const;
+  std::size_t players() const;
+  ConstMatrix reference_predictions() const;
+
+  // Marginal SHAP: one variant, with the weights given to the constructor, and no errors.
+  void explain(ConstMatrix rows, const TreeResults& out, const Execution& execution = {}) const;
+
+  // Each variant of `weighting`. It measures distances from `cells`: the same rows, in its columns.
+  void explain(ConstMatrix rows, ConstMatrix cells, const Weighting& weighting,
+               const TreeResults& out, const Execution& execution = {}) const;
+
+  // A rough cost of one row in a large call, for pacing progress; 0 variants is marginal SHAP.
+  double row_nanos(std::size_t variants, bool errors) const;
+
+ private:
+  class Impl;
+  std::unique_ptr<const Impl> impl_;
+};
+
+}  // namespace nearshap
