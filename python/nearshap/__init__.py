@@ -11,6 +11,7 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
+    from nearshap import metrics
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
@@ -28,6 +29,7 @@ _LAZY: dict[str, str] = {
     "Smoother": "_smoother",
     "TreeExplainer": "_trees",
     "Tuning": "_smoother",
+    "metrics": "metrics",
 }
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "TreeExplainer",
     "Tuning",
     "concat",
+    "metrics",
 ]
 
 

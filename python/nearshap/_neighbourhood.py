@@ -95,7 +95,7 @@ class Variants:
         self.core = core.Weighting(
             background.cells.values,
             background.weights,
-            _scale(background, None if last is None else last.scale),
+            column_scales(background, None if last is None else last.scale),
             background.categorical,
             [_core_bandwidth(near, columns) for near in neighbourhoods],
         )
@@ -159,7 +159,7 @@ def floored_scale(background: Background, standard: Floats, columns: slice) -> F
     return np.maximum(np.where(varies, standard, 0.0), floor)
 
 
-def _scale(background: Background, scale: str | float | tuple[float, ...] | None) -> Floats:
+def column_scales(background: Background, scale: str | float | tuple[float, ...] | None) -> Floats:
     if isinstance(scale, str):
         images = len(getattr(background.rows.data, "shape", ())) > 2
         standard = background.standard_scale

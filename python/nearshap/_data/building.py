@@ -23,7 +23,7 @@ def build(values: Floats, sources: Sequence[tuple[Rows, Cells]], names: Sequence
     columns = []
     for j, coder in enumerate(like.coders):
         known = np.concatenate([cells.values[:, j] for _, cells in sources])
-        pool = _joined([rows.column(j) for rows, _ in sources])
+        pool = joined([rows.column(j) for rows, _ in sources])
         columns.append(_column(values[:, j], pool, known, coder, names[j]))
     return like.from_columns(columns)
 
@@ -34,7 +34,7 @@ def _numbers(values: Floats, dtype: np.dtype[Any]) -> NDArray[Any]:
     return values.copy() if cast is None else cast.astype(dtype)
 
 
-def _joined(parts: Sequence[Plain]) -> Plain:
+def joined(parts: Sequence[Plain]) -> Plain:
     first = parts[0]
     if len({(part.values.dtype, part.nulls is None) for part in parts}) > 1:
         return Plain(np.concatenate([part.objects() for part in parts])).simplified()
