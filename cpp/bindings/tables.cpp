@@ -1,6 +1,7 @@
 #include <tuple>
 
 #include "common.hpp"
+#include "nearshap/kmeans.hpp"
 #include "nearshap/sparse.hpp"
 
 namespace nearshap::bindings {
@@ -39,7 +40,25 @@ py::tuple write_sparse(const Batch& batch, const Sparse& rows, const Sparse& ref
   return py::make_tuple(cells, columns, starts);
 }
 
-const Submodule submodule("tables", [](py::module_& m) { m.def("write_sparse", &write_sparse); });
+py::tuple summarise(const Array<double>& table, const Array<double>& weights,
+                    const Array<double>& scale, const Array<std::uint8_t>& categorical,
+                    std::size_t clusters, bool round, std::uint64_t seed, int threads) {
+  const ConstMatrix cells = matrix(table);
+  const Summary summary = released(threads, [&](const Execution& execution) {
+    return kmeans(cells, flat(weights), flat(scale), flat(categorical), {clusters, round, seed},
+                  execution);
+  });
+  auto centres = empty(summary.weights.size(), cells.columns),
+       shares = empty(summary.weights.size());
+  std::ranges::copy(summary.centres, centres.mutable_data());
+  std::ranges::copy(summary.weights, shares.mutable_data());
+  return py::make_tuple(centres, shares);
+}
+
+const Submodule submodule("tables", [](py::module_& m) {
+  m.def("write_sparse", &write_sparse);
+  m.def("kmeans", &summarise);
+});
 
 }  // namespace
 }  // namespace nearshap::bindings

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nearshap._data import Summary
 from nearshap._explainer import Explainer
 from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood
@@ -12,6 +13,8 @@ from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, 
 
 if TYPE_CHECKING:
     from nearshap import metrics
+    from nearshap import compat
+    from nearshap._backgrounds import kmeans, sample
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
@@ -30,6 +33,9 @@ _LAZY: dict[str, str] = {
     "TreeExplainer": "_trees",
     "Tuning": "_smoother",
     "metrics": "metrics",
+    "compat": "compat",
+    "kmeans": "_backgrounds",
+    "sample": "_backgrounds",
 }
 
 __all__ = [
@@ -44,11 +50,15 @@ __all__ = [
     "NearshapWarning",
     "Neighbourhood",
     "Smoother",
+    "Summary",
     "Sweep",
     "TreeExplainer",
     "Tuning",
+    "compat",
     "concat",
     "metrics",
+    "kmeans",
+    "sample",
 ]
 
 

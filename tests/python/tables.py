@@ -1,6 +1,7 @@
 """A small table of mixed columns in every container, and one model that reads them all."""
 
 import datetime as dt
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -60,19 +61,32 @@ def as_pandas(table):
     return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
 
 
+def schema(table):
+    if isinstance(table, pd.DataFrame):
+        return [(name, repr(column.dtype)) for name, column in table.items()]
+    return table.schema
+
+
 def numbers_of(table):
     """Undoes `mixed`. A town that it does not know is 3."""
-    height, rooms, town, size, owned, built = (column for _, column in as_pandas(table).items())
-    return np.column_stack(
-        [
-            height.astype(float),
-            rooms.astype(float),
-            pd.Series(pd.Index(TOWNS).get_indexer(town) % 4).where(town.notna().to_numpy()),
-            pd.Series(pd.Index(SIZES).get_indexer(size)).where(size.notna().to_numpy()),
-            owned.astype(float),
-            (pd.to_datetime(built) - START) / dt.timedelta(1),
-        ]
+    if isinstance(table, pd.DataFrame):
+        table = table.to_numpy(object, na_value=None).tolist()
+    elif isinstance(table, pl.DataFrame):
+        table = table.rows()
+    elif isinstance(table, pa.Table):
+        table = zip(*table.to_pydict().values(), strict=True)
+    readers = (
+        float,
+        float,
+        lambda town: TOWNS.index(town) if town in TOWNS else 3,
+        SIZES.index,
+        float,
+        lambda built: (np.datetime64(built) - np.datetime64(START)) / np.timedelta64(1, "D"),
     )
+    readers = [cache(lambda c, read=read: np.nan if pd.isna(c) else read(c)) for read in readers]
+    return np.array(
+        [[read(c) for read, c in zip(readers, row, strict=True)] for row in table], float
+    ).reshape(-1, 6)
 
 
 def on_numbers(numbers):

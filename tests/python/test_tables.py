@@ -24,6 +24,7 @@ from tables import (
     numbers_of,
     on_numbers,
     on_table,
+    schema,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearshap.FewReferencesWarning")
@@ -31,12 +32,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::nearshap.FewReferencesWarning")
 BACKGROUND, R = mixed(14, seed=0)
 ROWS, X = mixed(3, seed=1)
 TRUTH = shapley(on_numbers, X, R)
-
-
-def schema(table):
-    if isinstance(table, pd.DataFrame):
-        return [(name, repr(column.dtype)) for name, column in table.items()]
-    return table.schema
 
 
 @pytest.mark.parametrize("rows", CONTAINERS)

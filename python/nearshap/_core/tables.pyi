@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshap._core.batch import Batch
+from nearshap._types import Flags, Floats
 
 # Compressed sparse rows: the entries' cells, their columns, and where each row starts.
 _Sparse: TypeAlias = tuple[NDArray[Any], NDArray[np.int32], NDArray[np.integer[Any]]]
@@ -17,3 +18,16 @@ def write_sparse(
     /,
 ) -> _Sparse:
     """The model rows, from two tables of one numeric dtype with ascending columns in each row."""
+
+def kmeans(
+    table: Floats,
+    weights: Floats,
+    scale: Floats,
+    categorical: Flags,
+    clusters: int,
+    round: bool,
+    seed: int,
+    threads: int,
+    /,
+) -> tuple[Floats, Floats]:
+    """The centres, heaviest first, and their shares of the weight."""

@@ -1,6 +1,6 @@
 """The background: its references, their weights, and the players that its columns form."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,22 @@ from nearshap._core.weighting import standard_scale
 from nearshap._data.building import build
 from nearshap._data.cells import BOOLEANS, NUMBERS, Cells, Coder
 from nearshap._data.frames import FrameRows
-from nearshap._data.players import Column, ColumnFinder, Groups, column_names, form_players
-from nearshap._data.reading import is_instance, listed, read
+from nearshap._data.players import (
+    Column,
+    ColumnFinder,
+    Groups,
+    column_names,
+    column_order,
+    form_players,
+)
+from nearshap._data.reading import read
 from nearshap._data.rows import Rows
 from nearshap._data.sparse import SparseRows
-from nearshap._data.summary import Summary
+from nearshap._data.summary import as_summary
 from nearshap._types import Flags, Floats
 
 # The core compares rows with a dense copy of the background, of 8 bytes a cell.
-MOST_SPARSE_CELLS = 500_000_000
+MOST_SPARSE_CELLS = 200_000_000
 
 
 class Background:
@@ -44,14 +51,15 @@ class Background:
         categorical: Sequence[Column] | Flags | None = None,
         feature_names: Sequence[str] | None = None,
     ) -> None:
-        summary = data if isinstance(data, Summary) else None
-        if summary is not None or is_instance(data, "shap.utils._legacy", "DenseData"):
+        summary = as_summary(data)
+        if summary is not None:
             if weights is not None:
                 raise ValueError("a k-means summary has weights of its own; leave out weights=")
-            data, weights = data.data, data.weights
+            data, weights = summary.data, summary.weights
+            feature_names = summary.group_names if feature_names is None else feature_names
         self.rows: Rows = _references(data)
         width, labels = self.rows.width, self.rows.labels
-        self.weights = checked_weights(weights, len(self.rows))
+        self.weights = _checked_weights(weights, len(self.rows))
         self.column_names: list[str] = column_names(feature_names, labels, width)
         self._named = feature_names is not None
         self.categorical: Flags = np.array([coder.categorical for coder in self.rows.coders])
@@ -122,35 +130,14 @@ class Background:
 
     def _in_order(self, rows: FrameRows) -> FrameRows:
         theirs, ours = rows.labels, self.rows.labels
-        if theirs == ours or (not rows.typed and _unnamed(theirs) and not _numbered(ours)):
-            return rows
         if ours is None:
             # Feature names align a frame with an array, unless they are only for display.
             theirs, ours = [str(label) for label in theirs], list(self.column_names)
-            moved = set(theirs) & set(ours) - {
-                a for a, b in zip(theirs, ours, strict=False) if a == b
-            }
-            if not self._named or not moved:
+            in_place = {a for a, b in zip(theirs, ours, strict=False) if a == b}
+            if not self._named or set(theirs) & set(ours) <= in_place:
                 return rows
-        positions, wanted = {label: j for j, label in enumerate(theirs)}, set(ours)
-        faults = {
-            "lack the columns": [label for label in ours if label not in positions],
-            "have the extra columns": [label for label in theirs if label not in wanted],
-        }
-        if found := [f"{fault} {listed(labels)}" for fault, labels in faults.items() if labels]:
-            raise ValueError(
-                f"the rows to explain {' and '.join(found)}; they must have the background's "
-                "columns, in any order"
-            )
-        return rows.select([positions[label] for label in ours])
-
-
-def _unnamed(labels: list[Hashable]) -> bool:
-    return labels == list(range(len(labels)))
-
-
-def _numbered(labels: list[Hashable] | None) -> bool:
-    return labels is not None and 0 in labels
+        order = column_order(theirs, ours, rows.typed)
+        return rows if order is None else rows.select(order)
 
 
 def _references(data: Any) -> Rows:
@@ -169,7 +156,7 @@ def _references(data: Any) -> Rows:
     return rows
 
 
-def checked_weights(weights: ArrayLike | None, count: int) -> Floats:
+def _checked_weights(weights: ArrayLike | None, count: int) -> Floats:
     if weights is None:
         return np.ones(count)
     try:

@@ -29,6 +29,24 @@ def column_names(given: Any, labels: Sequence[Hashable] | None, width: int) -> l
     return names
 
 
+def column_order(theirs: list[Hashable], ours: list[Hashable], typed: bool) -> list[int] | None:
+    """Where each of the background's labels, `ours`, is among the rows'. None if in place."""
+    bare_series = not typed and theirs == list(range(len(theirs))) and 0 not in ours
+    if theirs == ours or bare_series:
+        return None
+    positions, wanted = {label: j for j, label in enumerate(theirs)}, set(ours)
+    faults = {
+        "lack the columns": [label for label in ours if label not in positions],
+        "have the extra columns": [label for label in theirs if label not in wanted],
+    }
+    if found := [f"{fault} {listed(labels)}" for fault, labels in faults.items() if labels]:
+        raise ValueError(
+            f"the rows to explain {' and '.join(found)}; they must have the background's "
+            "columns, in any order"
+        )
+    return [positions[label] for label in ours]
+
+
 class ColumnFinder:
     """Finds columns by feature name, else by a frame's label, else by position."""
 

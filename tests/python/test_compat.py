@@ -1,0 +1,165 @@
+"""Scripts written for shap give shap's shapes and, where shap is exact, its values."""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LinearRegression
+
+import nearshap as ns
+from nearshap import compat
+from reference import interacting, shapley
+from tables import Spy, mixed, on_numbers, on_table
+
+DATA = np.random.default_rng(0).normal(size=(40, 5))
+FRAME = pd.DataFrame(DATA, columns=list("abcde"))
+FORMS = {
+    "array": DATA[20:23],
+    "one row": DATA[20],
+    "frame": FRAME[20:23],
+    "series": FRAME.iloc[20],
+}
+
+
+def probability(rows):
+    return 1 / (1 + np.exp(-interacting(rows) / 3))
+
+
+MODELS = {
+    "scalar": probability,
+    "one output": lambda rows: probability(rows)[:, np.newaxis],
+    "two outputs": lambda rows: np.column_stack([probability(rows), probability(-rows)]),
+}
+
+
+@pytest.mark.parametrize("link", ["identity", "logit"])
+@pytest.mark.parametrize("model", MODELS)
+def test_values_and_shapes_are_shaps(model, link):
+    theirs, ours = (
+        module.KernelExplainer(MODELS[model], FRAME[:8], None, link) for module in (shap, compat)
+    )
+    assert type(ours.expected_value) is type(theirs.expected_value)
+    assert_allclose(ours.expected_value, theirs.expected_value, strict=True)
+    for rows in FORMS.values():
+        wanted = theirs.shap_values(rows, silent=True)
+        assert_allclose(ours.shap_values(rows), wanted, atol=1e-9, strict=True)
+    for rows in (FORMS["array"], FORMS["frame"]):
+        wanted, got = theirs(rows, silent=True), ours(rows)
+        assert isinstance(got, shap.Explanation)
+        assert got.feature_names == wanted.feature_names
+        for field in ("values", "base_values", "data"):
+            assert_allclose(getattr(got, field), getattr(wanted, field), atol=1e-9, strict=True)
+    one = ours(FORMS["series"])
+    for field in ("values", "base_values", "data"):
+        assert_allclose(getattr(one, field), getattr(wanted[0], field), atol=1e-9, strict=True)
+
+
+def test_values_follow_the_order_of_the_explained_columns():
+    order = [2, 0, 1, 4, 3]
+    truth = shapley(interacting, DATA[20:22], DATA[:8])[:, order]
+    for keep_index in (False, True):
+        explainer = compat.KernelExplainer(
+            lambda rows: interacting(np.asarray(rows)), FRAME[:8], keep_index=keep_index
+        )
+        assert_allclose(explainer.shap_values(FRAME.iloc[20:22, order]), truth)
+    with pytest.raises(ValueError, match="lack the columns 'a'"):
+        explainer.shap_values(FRAME.rename(columns={"a": "z"}))
+
+
+@pytest.mark.parametrize(("keep_index", "kind"), [(False, np.ndarray), (True, pd.DataFrame)])
+def test_the_model_gets_arrays_unless_the_index_is_kept(keep_index, kind):
+    frame, numbers = mixed(10, seed=0)
+    model = Spy(on_table)
+    values = compat.KernelExplainer(model, frame, keep_index=keep_index).shap_values(frame[:2])
+    assert_allclose(values, shapley(on_numbers, numbers[:2], numbers), atol=1e-12)
+    assert {type(batch) for batch in model.batches} == {kind}
+
+
+def test_a_model_fitted_on_a_frame_does_not_warn_of_arrays():
+    model = LinearRegression().fit(FRAME, DATA @ np.arange(5))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        values = compat.KernelExplainer(model.predict, FRAME).shap_values(FRAME[:2])
+    assert_allclose(values, (DATA[:2] - DATA.mean(0)) * np.arange(5), atol=1e-12)
+
+
+@pytest.mark.parametrize("module", [shap, compat])
+def test_either_librarys_summary_is_accepted(module):
+    summary = module.kmeans(FRAME, 6)
+    assert summary.data.shape == (6, 5)
+    assert list(summary.group_names) == list(FRAME)
+    truth = shapley(interacting, DATA[:2], summary.data, weights=summary.weights)
+    explainer = compat.KernelExplainer(interacting, summary)
+    assert_allclose(explainer.shap_values(FRAME.iloc[:2, ::-1]), truth[:, ::-1])
+    assert explainer.expected_value == pytest.approx(summary.weights @ interacting(summary.data))
+    e = ns.Explainer(interacting, summary)(FRAME.iloc[:2, ::-1])
+    assert_allclose(e.values, truth)
+    assert e.feature_names == list(FRAME)
+
+
+def test_shaps_grouped_data_is_refused():
+    grouped = shap.utils._legacy.DenseData(DATA, ["p", "q"], [[0, 1], [2, 3, 4]])
+    with pytest.raises(ValueError, match="groups="):
+        compat.KernelExplainer(interacting, grouped)
+
+
+def test_sparse_rows_stay_sparse():
+    table = sparse.csr_matrix(np.where(DATA > 0, DATA, 0))
+    explainer = compat.KernelExplainer(lambda rows: interacting(rows.toarray()), table[:8])
+    truth = shapley(interacting, table[20:22].toarray(), table[:8].toarray())
+    assert_allclose(explainer.shap_values(table[20:22]), truth, atol=1e-12)
+
+
+def test_sample_draws_shaps_rows():
+    assert compat.sample(FRAME, 7).equals(shap.sample(FRAME, 7))
+    assert compat.sample(FRAME["a"], 7).equals(shap.sample(FRAME["a"], 7))
+    assert_array_equal(compat.sample(DATA, 7, random_state=5), shap.sample(DATA, 7, 5))
+    assert_array_equal(compat.sample(DATA), DATA)
+
+
+def test_every_feature_is_kept_unless_l1_reg_says_otherwise():
+    slopes = np.arange(1.0, 13.0)
+    explainer = compat.KernelExplainer(lambda rows: rows @ slopes, np.zeros((1, 12)))
+
+    def kept(l1_reg):
+        return np.flatnonzero(explainer.shap_values(np.ones(12), l1_reg=l1_reg)).tolist()
+
+    assert_allclose(explainer.shap_values(np.ones(12)), slopes)
+    assert kept("num_features(3)") == [9, 10, 11]
+    assert kept(10.5) == [10, 11]
+    with pytest.warns(ns.NearshapWarning, match="keeps every feature"):
+        assert len(kept("aic")) == 12
+    with pytest.raises(ValueError, match="l1_reg must be"):
+        kept("top(3)")
+
+
+@pytest.mark.parametrize("link", ["identity", "logit"])
+def test_nsamples_caps_the_rows_for_each_reference_and_runs_are_seeded(link):
+    table = np.random.default_rng(1).normal(size=(11, 20))
+    model = Spy(probability)
+    explainer = compat.KernelExplainer(model, table[:10], link=link)
+    values = explainer.shap_values(table[10], nsamples=200)
+    assert 1500 < sum(map(len, model.batches)) - 11 <= 2000
+    assert_array_equal(values, explainer.shap_values(table[10], nsamples=200))
+    reseeded = compat.KernelExplainer(probability, table[:10], link=link, seed=1)
+    assert not np.array_equal(values, reseeded.shap_values(table[10], nsamples=200))
+    assert explainer.shap_values(table[10], nsamples=1).sum() == pytest.approx(values.sum())
+
+
+def test_other_names_are_shaps_own():
+    assert compat.summary_plot is shap.summary_plot
+
+
+def test_only_the_call_form_and_shaps_own_names_need_shap(monkeypatch):
+    monkeypatch.setitem(sys.modules, "shap", None)
+    explainer = compat.KernelExplainer(interacting, compat.kmeans(compat.sample(DATA, 20), 4))
+    assert explainer.shap_values(DATA[:2]).shape == (2, 5)
+    with pytest.raises(ImportError, match=r"nearshap\[shap\]"):
+        explainer(DATA[:2])
+    with pytest.raises(ImportError, match=r"nearshap\[shap\]"):
+        compat.summary_plot  # noqa: B018
