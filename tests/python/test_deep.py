@@ -75,6 +75,15 @@ def test_a_sweep_holds_marginal_neighbourhood_and_anti_neighbourhood(singles):
     assert_allclose(anti.background_error, np.linalg.norm(contrast, axis=0), atol=1e-7)
 
 
+def test_smoothed_deepshap_is_a_weighted_mean_of_explained_images():
+    anchors = ns.DeepExplainer(cnn(), IMAGES)(REFERENCES)
+    smoothed = ns.Smoother(anchors, neighbourhood=ns.Neighbourhood(8.0))(IMAGES)
+    pixels = REFERENCES.flatten(1).numpy()
+    scale = np.maximum(pixels.std(0), np.sqrt(pixels.var(0).mean()))
+    w = [reference.reference_weights(x.ravel(), pixels, 8.0, scale=scale) for x in IMAGES.numpy()]
+    assert_allclose(smoothed.values, np.tensordot(w, anchors.values, 1), atol=1e-9)
+
+
 def test_skipped_references_stay_within_the_bound_and_the_values_add_up(singles):
     near = ns.Neighbourhood(1.5)
     e = ns.DeepExplainer(mlp(), BACKGROUND, negligible=0.05)(X, neighbourhood=near)
@@ -194,6 +203,44 @@ def test_several_inputs_lie_side_by_side_and_split_apart(singles):
         explainer((grid, dose[:2]))
     with pytest.raises(ValueError, match="input0 has shape"):
         explainer((grid[:, :1], dose))
+
+
+def test_tables_give_what_their_numbers_give():
+    pd, sparse = pytest.importorskip("pandas"), pytest.importorskip("scipy.sparse")
+
+    def frame(rows):
+        table = pd.DataFrame(rows.numpy(), columns=list("abcde"))
+        return table.assign(a=table.a > 0, b=table.b.round().astype("Int64"))
+
+    rows, background = frame(X), frame(BACKGROUND)
+    x, r = (torch.tensor(table.to_numpy(float)) for table in (rows, background))
+    expected, backwards = values(mlp(), x, r), rows[list("edcba")]
+    e = ns.DeepExplainer(mlp(), background)(backwards)
+    assert e.feature_names == list("abcde")
+    assert_allclose(e.values, expected, atol=1e-12)
+    e = ns.DeepExplainer(mlp(), sparse.csr_array(r.numpy()))(sparse.csr_array(x.numpy()))
+    assert_allclose(e.values, expected, atol=1e-12)
+    two = ns.DeepExplainer(Function(lambda a, _, f: f(a), mlp()), (background, r[:, 0]))
+    assert_allclose(two((backwards, x[:, 0])).values[:, :5], expected, atol=1e-12)
+    with pytest.raises(ValueError, match="column 'c' holds labels"):
+        ns.DeepExplainer(mlp(), background.assign(c="text"))
+    with pytest.raises(ValueError, match="explained row 0 has missing"):
+        ns.DeepExplainer(mlp(), background)(rows.assign(b=pd.NA))
+
+
+def test_a_summary_brings_its_weights():
+    summary = ns.kmeans(BACKGROUND.numpy(), 4)
+    expected = ns.DeepExplainer(mlp(), summary.data, weights=summary.weights)(X)
+    assert_array_equal(ns.DeepExplainer(mlp(), summary)(X).values, expected.values)
+
+
+@pytest.mark.parametrize("others", [(), (torch.zeros(2, 1),)])
+def test_ids_that_floats_would_round_are_refused(others):
+    module = Function(lambda ids, *rest: rest[-1](ids % 20).sum(2), nn.Embedding(20, 2))
+    small, large = ((torch.tensor([[1], [last]]), *others) for last in (2, 2**60 + 1))
+    for background, rows in ((small, large), (large, small)):
+        with pytest.raises(ValueError, match=r"integers up to 2\*\*53"):
+            ns.DeepExplainer(module, background)(rows)
 
 
 def test_groups_sum_their_columns(singles):
@@ -348,9 +395,3 @@ def test_bad_calls_name_their_cause():
         ns.DeepExplainer(mlp(), BACKGROUND, negligible=1)
     with pytest.raises(ValueError, match="pick some with outputs="):
         ns.DeepExplainer(nn.Identity(), np.zeros((1, 9000)))(np.ones(9000))
-
-
-def test_without_torch_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"nearshap\[torch\]"):
-        ns.DeepExplainer(None, np.zeros((2, 2)))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nearshap._base import BaseExplainer, Estimates
 from nearshap._data import Background, Column, Groups, Rows
-from nearshap._deep.inputs import Head, Inputs, JoinedBackground
+from nearshap._deep.inputs import Head, Inputs, JoinedBackground, exact_values
 from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood, Scale, Variants
 from nearshap._options import import_extra, integer
@@ -34,7 +34,7 @@ class DeepExplainer(BaseExplainer):
 
     Args:
         module: a `torch.nn.Module` that takes a batch of rows.
-        background: a tensor or array of references. For a module with several inputs, a tuple of
+        background: a tensor, array or numeric table of references. For several inputs, a tuple of
             them, or a dict by argument name.
         weights: one for each reference.
         groups: `{"name": [columns]}`, whose values are summed. Columns are numbered as in a
@@ -191,14 +191,14 @@ class DeepExplainer(BaseExplainer):
     def _traced(self, integers: tuple[bool, ...], example: Any) -> "Plan":
         from nearshap._deep.plan import Plan
 
-        references = self._background.cells.values
+        references = exact_values(self._background.cells)
         return Plan(self._network, self._inputs, references, integers, self._memory, example)
 
     def _integers_for(self, rows: Rows) -> tuple[bool, ...]:
         """The inputs whose rows, too, fit the background's integer dtype."""
         if not any(self._integers):
             return self._integers
-        cells = np.reshape(np.asarray(rows.data), (len(rows), len(self._background.column_names)))
+        cells = exact_values(rows.cells())
         with np.errstate(invalid="ignore"):
             return tuple(
                 own and np.array_equal(cells[:, span].astype(dtype), cells[:, span])

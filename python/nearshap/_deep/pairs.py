@@ -13,6 +13,7 @@ from torch import Tensor
 from nearshap._base import Estimates
 from nearshap._core.weighting import Pool
 from nearshap._data import Background, Rows
+from nearshap._deep.inputs import exact_values
 from nearshap._deep.plan import Plan
 from nearshap._deep.program import Activations
 from nearshap._model import shifted
@@ -87,7 +88,9 @@ class Pairs:
         pool_bytes = 8 * v * (_POOL_ARRAYS * m * k + 4 * len(self.background))
         fitting = self.memory // 4 // (self.plan.row_bytes + pool_bytes)
         for group in _chunks(n, max(1, min(fitting, self.plan.forward_rows))):
-            self._explain(rows.slice(group.start, group.stop).cells().values, group, estimates)
+            self._explain(
+                exact_values(rows.slice(group.start, group.stop).cells()), group, estimates
+            )
             self._check_sums(group, estimates)
         return estimates
 
@@ -95,7 +98,7 @@ class Pairs:
         rows = self.plan.checked(cells, shifted("explained row {}".format, group.start))
         weights, bandwidth, effective = self.variants.core.weigh(cells, self.threads)
         weights = without_negligible(weights, self.negligible)
-        outputs = rows.outputs.double().cpu().numpy()
+        outputs = rows.outputs.cpu().double().numpy()
         if self.chosen == "top":
             chosen = outputs.argmax(1)[:, None]
             base = np.einsum("nvl,lnk->vnk", weights, self.plan.outputs[:, chosen])

@@ -78,7 +78,7 @@ class Plan:
         for start in range(0, count, self.forward_rows):
             cells = self._references[start : start + self.forward_rows]
             part = self.checked(cells, shifted("background row {}".format, start))
-            outputs.append(part.outputs.double().cpu().numpy())
+            outputs.append(part.outputs.cpu().double().numpy())
             self.scale = max(self.scale, float(np.abs(outputs[-1]).max()))
             if keep:
                 self._kept = self._kept or part.room_for(count)
@@ -124,7 +124,7 @@ class Plan:
             row = int(real.isfinite().all(1).int().argmin())
             raise ValueError(f"the module returned NaN or infinity for {origin(row)}")
         activations = self.program.forward(tensors)
-        size = real.abs().max().double().clamp_min(max(self.scale, self._tolerance**2))
+        size = max(float(real.abs().max()), self.scale, self._tolerance**2)
         gaps = (activations.outputs - real).abs().amax(1).nan_to_num(math.inf) / size
         if gaps.max() > self._tolerance:
             row = int(gaps.argmax())
