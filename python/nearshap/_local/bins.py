@@ -79,7 +79,7 @@ def _intervals(cells: Floats, weights: Floats, count: int) -> tuple[Floats, Floa
             row[0] = own.sum()
             mean = offsets @ own / row[0]
             row[3] = min(cells[start] + mean, row[2])
-            row[4] = np.sqrt((offsets - mean) ** 2 @ own / row[0])
+            row[4] = np.hypot.reduce(np.abs(offsets - mean) * np.sqrt(own / row[0]))
     return edges, table
 
 
