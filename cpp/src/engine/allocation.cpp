@@ -22,7 +22,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kSureShare = 1.0 / 8;
 // A pair is enumerated once its share is this fraction of the cost.
 constexpr double kExactShare = 0.6;
-// The pairs of one block that get a second, to show their variance.
+// The number of pairs that get one more block, to show their variance.
 constexpr double kReplicates = 12;
 
 double fewest_rows(const Pair& pair) {
@@ -108,7 +108,8 @@ struct Bidder {
     if (held_rows == 0) return {rung, blocks, rows, blocks * rows};
     const bool same = ladder[rung] == pair->design.rows();
     // Starting afresh is worth it only for a good deal more than the pair holds.
-    if (blocks * rows <= (same ? 1 : 2) * held_rows) return {Choice::kKeep, 0, 0, 0};
+    if (blocks * rows <= (same ? 1 : 2) * held_rows)
+      return {Choice::kKeep, 1, static_cast<double>(pair->design.rows()), 0};
     return {rung, blocks, rows, blocks * rows - (same ? held_rows : 0)};
   }
 };
@@ -140,7 +141,7 @@ double clearing_price(std::span<const Bidder> bidders, double allowance, double 
   return low;
 }
 
-// Gives a second block to as many pairs of one block as `room` allows, drawn by their variance.
+// Gives another block to as many unreplicated pairs as `room` allows, drawn by their variance.
 void draw_replicates(std::span<const Bidder> bidders, double room, Random random) {
   struct Entry {
     Pair* pair;
@@ -150,7 +151,7 @@ void draw_replicates(std::span<const Bidder> bidders, double room, Random random
   for (const Bidder& bidder : bidders) {
     Pair& pair = *bidder.pair;
     pair.stands_for = 1;
-    if (pair.blocks != 1 || pair.design.is_exact()) continue;
+    if (pair.freedom() > 0 || pair.design.is_exact()) continue;
     const double weight = pair.weight / pair.inclusion;
     const double merit = weight * weight * pair.predicted() * pair.players;
     entries.push_back({&pair, merit, merit / (1 - random.uniform())});
@@ -161,14 +162,18 @@ void draw_replicates(std::span<const Bidder> bidders, double room, Random random
       [](const Entry& entry, double) { return static_cast<double>(entry.pair->design.rows()); });
   const double threshold = count < entries.size() ? entries[count].priority : 0.0;
   for (const Entry& entry : std::span(entries).first(count)) {
-    // It stands for itself, with two blocks, and for the others, each with twice its variance.
-    entry.pair->blocks = 2;
-    entry.pair->stands_for = entry.merit < threshold ? 2 * threshold / entry.merit - 1 : 1.0;
+    // It stands for itself, and for the others, which have one block less.
+    const double others = entry.merit < threshold ? threshold / entry.merit - 1 : 0.0;
+    const auto before = static_cast<double>(entry.pair->blocks++);
+    entry.pair->stands_for = 1 + others * (before + 1) / before;
   }
 }
 
 void assign(Pair& pair, const Design& design, double blocks) {
-  if (design.rows() != pair.design.rows() || design.is_exact()) pair.blocks_done = 0;
+  if (design.rows() != pair.design.rows() || design.is_exact()) {
+    pair.blocks_done = 0;
+    pair.blocks_used = 1;
+  }
   pair.design = design;
   pair.blocks = static_cast<std::uint64_t>(blocks);
 }

@@ -273,10 +273,10 @@ void KernelTask::write_errors(std::size_t entry) {
   if (blocks_ > 1) {
     Noise noise(active_.size(), outputs);
     noise.expose(places_, 1);
-    noise.observe(places_, 1, 1, blocks_, design_.is_balanced(), &squares_[entry * cells()],
+    noise.observe(places_, 1, 1, blocks_ - 1, design_.is_balanced(), &squares_[entry * cells()],
                   1 / (blocks * (blocks - 1)));
-    const double factor = noise.finish(sampling);
-    for (double& variance : sampling) variance *= factor;
+    std::vector<double> plain(cells());
+    noise.finish(background, plain, sampling);
   } else if (!design_.is_exact()) {
     // One block shows nothing of its noise, which may be as large as the largest value.
     for (std::size_t k = 0; k < outputs; ++k) {

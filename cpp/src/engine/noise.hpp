@@ -22,23 +22,27 @@ class Noise {
   // Counts an estimate of `players`, each with this predicted variance.
   void expose(std::span<const std::uint32_t> players, double predicted);
 
-  // Reports that an estimate of `blocks` blocks has the variance `factor * squares` (players x
-  // outputs). It speaks for `multiple` estimates like it. A balanced design spreads its noise
-  // almost evenly over the players, and so says more about each.
+  // Reports that an estimate has the variance `factor * squares` (players x outputs), with so many
+  // degrees of freedom. It speaks for `multiple` estimates like it. A balanced design spreads its
+  // noise almost evenly over the players, and so says more about each.
   void observe(std::span<const std::uint32_t> players, double predicted, double multiple,
-               std::uint64_t blocks, bool balanced, const double* squares, double factor);
+               std::uint64_t freedom, bool balanced, const double* squares, double factor);
 
   bool exposed(std::size_t player) const { return exposure_[player] > 0; }
   bool observed() const { return mass_ > 0; }
 
-  // Writes the players x outputs variances; there must be an observation. Returns the small-sample
-  // factor, which they do not include.
-  double finish(std::span<double> variance) const;
+  // Writes the players x outputs variances, as estimated and as `widened` by the small-sample
+  // factor; there must be an observation. `spread` is each value's variance between references: a
+  // chain's noise is likelier to lie with the players that vary.
+  void finish(std::span<const double> spread, std::span<double> variance,
+              std::span<double> widened) const;
 
  private:
+  double freedom_of(std::size_t output) const;
+
   std::size_t outputs_;
-  std::vector<double> exposure_, seen_, squares_;
-  double mass_ = 0, spread_ = 0, balanced_ = 0, extrapolated_ = 0;
+  std::vector<double> exposure_, seen_, squares_, fourths_;
+  double mass_ = 0, mass_squares_ = 0, balanced_ = 0, extrapolated_ = 0;
 };
 
 }  // namespace nearshap

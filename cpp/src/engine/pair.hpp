@@ -20,8 +20,13 @@ struct Pair {
 
   Design design = {};
   std::uint64_t blocks = 0, blocks_done = 0;
+  // The blocks that say nothing of its variance: the first, and any that a later plan was based on.
+  std::uint64_t blocks_used = 1;
   double stands_for = 1;   // the pairs whose variance its replicates have to speak for
   std::size_t offset = 0;  // of its players in the ledger
+
+  // The degrees of freedom in its sum of squares.
+  std::uint64_t freedom() const { return blocks > blocks_used ? blocks - blocks_used : 0; }
 
   // The variance that its estimate is expected to have, for one player.
   double predicted() const {
@@ -35,7 +40,7 @@ struct Ledger {
   std::size_t visited = 0;
   std::vector<std::uint32_t> players;
   // For each of those players and each output: the mean over the pair's blocks, and the sum of
-  // squares about it.
+  // squares about it, as far as the blocks past `blocks_used` have added to that.
   std::vector<double> means, squares;
 
   std::span<const std::uint32_t> players_of(const Pair& pair) const {

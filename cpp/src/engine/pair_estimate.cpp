@@ -25,10 +25,11 @@ Noise noise_of(const Context& context, const Ledger& ledger, Coefficient coeffic
     const double square = coefficient(i) * coefficient(i),
                  blocks = static_cast<double>(pair.blocks);
     noise.expose(ledger.players_of(pair), square * pair.predicted());
-    if (pair.blocks < 2) continue;
-    noise.observe(ledger.players_of(pair), square * pair.predicted(), pair.stands_for, pair.blocks,
-                  pair.design.is_balanced(), &ledger.squares[pair.offset * context.outputs()],
-                  square / (blocks * (blocks - 1)));
+    if (pair.freedom() == 0) continue;
+    noise.observe(ledger.players_of(pair), square * pair.predicted(), pair.stands_for,
+                  pair.freedom(), pair.design.is_balanced(),
+                  &ledger.squares[pair.offset * context.outputs()],
+                  square / (blocks * static_cast<double>(pair.freedom())));
   }
   return noise;
 }
@@ -139,15 +140,13 @@ void pair_errors(const Context& context, std::size_t row, const Ledger& ledger,
   std::ranges::fill(sampling, 0.0);
   std::ranges::fill(background, 0.0);
   const Noise noise = noise_of(context, ledger, [&](std::size_t i) { return coefficients[i]; });
+  add_spread(context, ledger, mean, less, background);
   if (noise.observed()) {
-    const double factor = noise.finish(sampling);
-    in_spread.assign(sampling.begin(), sampling.end());
-    for (double& variance : sampling) variance *= factor;
+    noise.finish(background, in_spread, sampling);
   } else {
     bound_noise(context, ledger, mean, coefficients, noise, sampling);
   }
   if (drawn) add_draw(ledger, mean, less, sampling);
-  add_spread(context, ledger, mean, less, background);
 
   const bool unknown =
       mean.rests_on_one || (less && less->rests_on_one) || (drawn && ledger.visited < 2);

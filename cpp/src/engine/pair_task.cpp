@@ -109,19 +109,23 @@ void PairTask::learn_roughness() {
     const std::size_t first = pair.offset * context_.outputs();
     for (std::size_t at = 0; at < pair.players * context_.outputs(); ++at)
       squares += ledger_.squares[first + at];
-    return squares / (static_cast<double>(pair.blocks - 1) * pair.players * pair.design.variance());
+    return squares / (static_cast<double>(pair.freedom()) * pair.players * pair.design.variance());
   };
   double seen = 0, expected = 0;
   for (const Pair& pair : ledger_.pairs) {
-    if (pair.blocks < 2) continue;
+    if (pair.freedom() == 0) continue;
     seen += observed(pair);
     expected += pair.roughness * pair.roughness;
   }
   for (Pair& pair : ledger_.pairs) {
-    if (pair.blocks < 2 || !(seen > 0 && std::isfinite(seen))) continue;
+    if (pair.freedom() == 0 || !(seen > 0 && std::isfinite(seen))) continue;
     const double ratio = observed(pair) / seen * expected / (pair.roughness * pair.roughness);
     pair.roughness *= std::sqrt(0.3 + 0.7 * std::floor(4 * ratio + 0.382) / 4);
   }
+  // Pairs that looked smooth by chance will be left as they are, so these blocks would now
+  // understate the error.
+  std::ranges::fill(ledger_.squares, 0.0);
+  for (Pair& pair : ledger_.pairs) pair.blocks_used = std::max<std::uint64_t>(pair.blocks, 1);
 }
 
 // Plans about `wanted` more rows. Returns false if the budget buys nothing more.
