@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from nearshap import metrics
     from nearshap import compat
     from nearshap._backgrounds import kmeans, sample
+    from nearshap import metrics, plots
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
     from nearshap._smoother import Smoother, Tuning
+    from nearshap._storage import load
     from nearshap._trees import TreeExplainer
 
 __version__ = "0.1.0"
@@ -32,10 +34,12 @@ _LAZY: dict[str, str] = {
     "Smoother": "_smoother",
     "TreeExplainer": "_trees",
     "Tuning": "_smoother",
+    "load": "_storage",
     "metrics": "metrics",
     "compat": "compat",
     "kmeans": "_backgrounds",
     "sample": "_backgrounds",
+    "plots": "plots",
 }
 
 __all__ = [
@@ -56,9 +60,11 @@ __all__ = [
     "Tuning",
     "compat",
     "concat",
+    "load",
     "metrics",
     "kmeans",
     "sample",
+    "plots",
 ]
 
 

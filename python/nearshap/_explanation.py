@@ -1,5 +1,6 @@
 """The result of explaining rows."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -161,3 +162,15 @@ class Explanation:
         indexing left out become one last feature, so that shap still finds the prediction.
         """
         return convert.to_shap(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, with no pickle in it, for `nearshap.load`.
+
+        A file already at `path` is replaced only once the new one is whole.
+
+        Raises:
+            TypeError: `data` holds something that the format cannot keep.
+        """
+        from nearshap._storage import save
+
+        save(self, path)
