@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearshap._data import Background
+from nearshap._data.frames import FrameRows
 from nearshap._results.containers import take_columns
 from nearshap._types import Flags, Floats
 
 if TYPE_CHECKING:
     from nearshap._explanation import Explanation
+
+
+def level_order(table: Background, column: int) -> Callable[[float], Any]:
+    """A sort key for a column's codes: its dtype's order of levels, or else that of their text."""
+    rows, places = table.rows, {}
+    if rows.coders[column].kind != "label":
+        return float
+    if isinstance(rows, FrameRows):
+        levels = rows.library.levels(rows.library.column(rows.table, column))
+        places = {str(level): k for k, level in enumerate([] if levels is None else levels.values)}
+    return lambda code: (places.get(text := table.label(column, code), len(places)), text)
 
 
 class FeatureCells:
@@ -50,6 +63,18 @@ class FeatureCells:
                 self.numbers[:, player] = columns[group.argmax(axis=1)]
                 self.categorical[player] = self.known[player] = True
 
+    def has_order(self, feature: int) -> bool:
+        """Whether a feature's cells run from low to high, as numbers, dates and booleans do."""
+        column = int(self._columns[feature])
+        if column < 0:
+            return False
+        return not self.categorical[feature] or self._table.rows.coders[column].kind == "boolean"
+
+    def level_order(self, feature: int) -> Callable[[float], Any]:
+        """A sort key for a feature's `numbers`."""
+        column = int(self._columns[feature])
+        return float if column < 0 else level_order(self._table, column)
+
     def label(self, feature: int, number: float) -> str:
         """The text of one of `numbers`; empty for a feature that has no one value."""
         if not self.known[feature]:
@@ -57,7 +82,7 @@ class FeatureCells:
         column = int(self._columns[feature])
         if column < 0:
             return self._column_names[int(number)]
-        return f"{number:.4g}"
+        return self._table.label(column, number)
 
     def row(self, row: int) -> list[str]:
         """The text of each feature in one row."""

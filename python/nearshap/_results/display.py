@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import html
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshap._results.cells import FeatureCells
 from nearshap._results.indexing import flat, pick_features
@@ -72,7 +73,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def largest(sizes: Floats, count: int) -> list[int]:
+def largest(sizes: NDArray[Any], count: int) -> list[int]:
     """The positions of the `count` largest sizes, largest first."""
     return [int(j) for j in np.argsort(-sizes, kind="stable")[:count]]
 

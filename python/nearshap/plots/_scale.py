@@ -1,0 +1,104 @@
+"""A column's cells along an axis, with a place for each category and one for missing cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nearshap._results.display import largest, shorten
+from nearshap._types import Floats
+from nearshap.plots._canvas import AS_TYPED
+
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis
+
+_CATEGORIES = 15
+_JITTER = 0.28
+
+
+class Column(NamedTuple):
+    """Cells as numbers, which are codes if `categorical`, with their text and their order."""
+
+    name: str
+    numbers: Floats
+    categorical: bool
+    label: Callable[[float], str]
+    order: Callable[[float], Any]
+
+    def levels(self, most: int) -> tuple[Floats, list[str]]:
+        """Each cell's place among the `most` commonest levels, NaN if missing; and their labels."""
+        seen = ~np.isnan(self.numbers)
+        codes, inverse, counts = np.unique(
+            self.numbers[seen], return_inverse=True, return_counts=True
+        )
+        room = most if len(codes) <= most else most - 1
+        kept = sorted(largest(counts, room), key=lambda k: self.order(codes[k]))
+        labels = [shorten(self.label(code), 24) for code in codes[kept]]
+        if len(kept) < len(codes):
+            labels.append(f"({len(codes) - len(kept):,} others)")
+        slots = np.full(len(codes), len(kept))
+        slots[kept] = np.arange(len(kept))
+        places = np.full(len(self.numbers), np.nan)
+        places[seen] = slots[inverse]
+        return places, labels
+
+    def worded_ticks(self) -> tuple[list[float], list[str]] | None:
+        """Ticks at some of the cells, if these do not read as numbers: dates, for example."""
+        cells = np.unique(self.numbers[np.isfinite(self.numbers)])
+        try:
+            if len(cells):
+                float(self.label(cells[-1]).replace(",", ""))
+        except ValueError:
+            spread = np.linspace(cells[0], cells[-1], 4)
+            ticks = np.unique(cells[np.abs(cells - spread[:, None]).argmin(axis=1)]).tolist()
+            return ticks, [self.label(tick) for tick in ticks]
+        return None
+
+
+def lay_out(axis: Axis, column: Column) -> Floats:
+    """Label `axis` for `column`, and say where along it each cell goes."""
+    axis.set_label_text(shorten(column.name, 48), **AS_TYPED)
+    horizontal = axis is axis.axes.xaxis
+    noise = np.random.default_rng(int(horizontal)).uniform(-_JITTER, _JITTER, len(column.numbers))
+    ticks, labels, places = (_categories if column.categorical else _numbers)(axis, column, noise)
+    if labels:
+        slant = horizontal and len(labels) * max(map(len, labels)) > 64
+        style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slant else {}
+        axis.set_ticks(ticks, labels, **AS_TYPED, **style)
+    return places
+
+
+def _categories(axis: Axis, column: Column, noise: Floats) -> tuple[list[float], list[str], Floats]:
+    places, labels = column.levels(_CATEGORIES)
+    if np.isnan(places).any():
+        places = np.nan_to_num(places, nan=len(labels))
+        labels.append("(missing)")
+    return list(range(len(labels))), labels, places + noise
+
+
+def _numbers(axis: Axis, column: Column, noise: Floats) -> tuple[list[float], list[str], Floats]:
+    numbers, places = column.numbers, column.numbers.copy()
+    ticks, labels = column.worded_ticks() or ([], [])
+    finite = numbers[np.isfinite(numbers)]
+    if len(finite) == len(numbers):
+        return ticks, labels, places
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    if len(finite) and not ticks:
+        round_numbers = axis.get_major_locator().tick_values(low, high)
+        inside = [tick for tick in round_numbers if low <= tick <= high]
+        ticks = inside if high > low else [low]
+        labels = [f"{tick:.10g}" for tick in ticks]
+    gap = 0.16 * (high - low or abs(high) or 1)
+    for cells, label, side in (
+        (np.isneginf(numbers), "−∞", -1),
+        (np.isposinf(numbers), "∞", 1),
+        (np.isnan(numbers), "(missing)", 1),
+    ):
+        if cells.any():
+            low, high = (low - gap, high) if side < 0 else (low, high + gap)
+            ticks.append(low if side < 0 else high)
+            labels.append(label)
+            places[cells] = ticks[-1] + noise[cells] * gap / 2
+    return ticks, labels, places
