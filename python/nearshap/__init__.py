@@ -12,8 +12,7 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
-    from nearshap import metrics
-    from nearshap import compat
+    from nearshap import compat, metrics
     from nearshap._backgrounds import kmeans, sample
     from nearshap import metrics, plots
     from nearshap._deep import DeepExplainer
@@ -63,6 +62,7 @@ __all__ = [
     "load",
     "metrics",
     "kmeans",
+    "metrics",
     "sample",
     "plots",
 ]

@@ -174,6 +174,13 @@ class Arrow(_Columnar):
             raise ValueError(str(error)) from error
 
     def copy(self, frame: Any) -> Any:
+        import pyarrow as pa
+
+        # pyarrow cannot pick rows from views.
+        plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+        for j, field in enumerate(frame.schema):
+            if (dtype := plain.get(str(field.type))) is not None:
+                frame = frame.set_column(j, field.with_type(dtype), frame.column(j).cast(dtype))
         return frame.unify_dictionaries()
 
     def column(self, frame: Any, j: int) -> Any:

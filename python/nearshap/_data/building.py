@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshap._data.cells import Cells, Coder, Plain
+from nearshap._data.cells import Cells, Coder, Plain, as_objects
 from nearshap._data.dtypes import NUMERIC, cast_exactly
 from nearshap._data.rows import Rows
 from nearshap._types import Floats
@@ -56,16 +56,24 @@ def _column(values: Floats, pool: Plain, known: Floats, coder: Coder, name: str)
     nulls = missing if pool.nulls is not None or not np.isnan(levels[-1]) else None
     if not new.any():
         return Plain(cells.values, nulls, pool.zoned)
-    if coder.kind == "label" or (dtype.kind == "O" and coder.kind not in ("number", "boolean")):
-        if coder.kind in ("label", "empty"):
-            raise ValueError(f"column {name!r} has no category with the code {values[new][0]:g}")
-        return Plain(cells.values, nulls)  # times held as objects snap to one that is known
+    if coder.kind in ("label", "empty"):
+        raise ValueError(f"column {name!r} has no category with the code {values[new][0]:g}")
     if dtype.kind in "mM":
         unit = np.timedelta64(1, np.datetime_data(dtype)[0])  # type: ignore[call-overload]
         fresh = np.rint(values[new] * (np.timedelta64(1, "s") / unit)).astype(np.int64)
+    elif coder.kind not in ("number", "boolean"):
+        fresh = _later(pool.values[firsts[0]], values[new] - levels[0])
     else:
         fresh = _numbers(values[new], dtype) if dtype.kind in NUMERIC else values[new]
         if dtype.kind in NUMERIC and fresh.dtype != dtype:
             return Plain(values)
     cells.values[new] = fresh.astype(dtype)
     return Plain(cells.values, nulls, pool.zoned)
+
+
+def _later(time: Any, seconds: Floats) -> NDArray[Any]:
+    """Objects of the type of `time`, so many seconds after it."""
+    steps = np.rint(seconds * 1e6).astype("m8[us]")
+    return as_objects(
+        [time + (step if isinstance(time, np.generic) else step.item()) for step in steps]
+    )
