@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearshap._options import one_of
-from nearshap._results import convert, display, indexing
+from nearshap._results import convert, display, indexing, intervals
 from nearshap._types import Flags, Floats
 
 
@@ -106,15 +105,12 @@ class Explanation:
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The low and high ends of a confidence interval that takes in both errors."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+        half = intervals.half_widths(self, level)
         if self.background_error is None:
             raise ValueError(
                 "this explanation has no background_error; "
                 "call TreeExplainer with background_error=True to get one"
             )
-        z = NormalDist().inv_cdf((1 + level) / 2)
-        half = z * self.standard_error
         return self.values - half, self.values + half
 
     def importance(self) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from nearshap._explanation import Explanation
 from nearshap._local_fit import LocalFit
 from nearshap._options import integer
+from nearshap._results import intervals
 from nearshap._results.cells import FeatureCells
 from nearshap._results.display import VARIANTS, largest, shorten
 from nearshap._results.indexing import flat, pick_features, position
@@ -61,9 +61,7 @@ def half_widths(e: Explanation, level: float | None) -> Floats:
     """`(n, m)` half widths of the confidence intervals; zeros without a level."""
     if level is None:
         return np.zeros((len(e), len(e.feature_names)))
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
-    widths: Floats = NormalDist().inv_cdf((1 + level) / 2) * flat(e, e.standard_error)
+    widths: Floats = flat(e, intervals.half_widths(e, level))
     return widths
 
 
