@@ -12,9 +12,8 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
-    from nearshap import compat, metrics
+    from nearshap import compat, metrics, plots
     from nearshap._backgrounds import kmeans, sample
-    from nearshap import metrics, plots
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
@@ -59,12 +58,11 @@ __all__ = [
     "Tuning",
     "compat",
     "concat",
+    "kmeans",
     "load",
     "metrics",
-    "kmeans",
-    "metrics",
-    "sample",
     "plots",
+    "sample",
 ]
 
 

@@ -82,7 +82,8 @@ class _Columnar(Library):
 
     def plain(self, column: Any) -> Plain:
         series = _series(column)
-        dtype, nulls = series.dtype, series.is_null().to_numpy()
+        dtype = series.dtype
+        nulls = series.is_null().to_numpy() if series.null_count() else np.zeros(len(column), bool)
         if type(dtype) in _NUMBERS:
             filled = (
                 series.fill_null(False if dtype == nw.Boolean else 0) if nulls.any() else series
@@ -129,17 +130,14 @@ class Polars(_Columnar):
     def copy(self, frame: Any) -> Any:
         return frame.clone()
 
-    def column(self, frame: Any, j: int) -> Any:
-        return frame.to_series(j)
-
     def assemble(self, columns: Sequence[Any], like: Any) -> Any:
         return type(like)(dict(zip(like.columns, columns, strict=True)))
 
     def join(self, first: Any, second: Any) -> Any:
         return first.clone().append(second).rechunk()
 
-    def gather(self, column: Any, rows: NDArray[np.int64]) -> Any:
-        return column.gather(rows.astype(np.uint32))
+    def gather(self, joined: Any, rows: NDArray[np.int64]) -> Any:
+        return joined.gather(rows.astype(np.uint32))
 
     def dtype(self, column: Any) -> Any:
         return column.dtype
@@ -183,9 +181,6 @@ class Arrow(_Columnar):
                 frame = frame.set_column(j, field.with_type(dtype), frame.column(j).cast(dtype))
         return frame.unify_dictionaries()
 
-    def column(self, frame: Any, j: int) -> Any:
-        return frame.column(j)
-
     def assemble(self, columns: Sequence[Any], like: Any) -> Any:
         import pyarrow as pa
 
@@ -200,8 +195,8 @@ class Arrow(_Columnar):
 
         return pa.chunked_array([*first.chunks, *second.chunks], first.type).combine_chunks()
 
-    def gather(self, column: Any, rows: NDArray[np.int64]) -> Any:
-        return column.take(rows)
+    def gather(self, joined: Any, rows: NDArray[np.int64]) -> Any:
+        return joined.take(rows)
 
     def plain(self, column: Any) -> Plain:
         import pyarrow as pa

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 
 from nearshap._core.batch import Batch
 from nearshap._data.arrays import ArrayRows
-from nearshap._data.cells import Plain
+from nearshap._data.cells import Cells, Plain
 from nearshap._data.conversion import convert, recast
 from nearshap._data.dtypes import cast_exactly
-from nearshap._data.library import Library
+from nearshap._data.library import Levels, Library
 from nearshap._data.rows import Mixer, Rows, Selection
 from nearshap._data.sparse import SparseRows
 
@@ -27,6 +28,21 @@ class FrameRows(Rows):
         self.library = library
         self.table = frame
         self._number_dtype = library.number_dtype(frame)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copies, which go on to hold other rows, lose the caches too.
+        return {k: v for k, v in vars(self).items() if k not in ("_columns", "_cells")}
+
+    @cached_property
+    def _columns(self) -> list[Any]:
+        return self.library.columns(self.table)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return super().cells()
+
+    def cells(self) -> Cells:
+        return self._cells
 
     @property
     def labels(self) -> list[Hashable]:
@@ -49,7 +65,10 @@ class FrameRows(Rows):
         return None if self._number_dtype is None else self.library.matrix(self.table)
 
     def column(self, j: int) -> Plain:
-        return self.library.plain(self.library.column(self.table, j))
+        return self.library.plain(self._columns[j])
+
+    def levels(self, j: int) -> Levels | None:
+        return self.library.levels(self._columns[j])
 
     def select(self, columns: Sequence[int]) -> Self:
         return self.holding(self.library.select(self.table, columns))
@@ -61,10 +80,10 @@ class FrameRows(Rows):
         dtype, library = self._number_dtype, self.library
         if dtype is not None and references.number_dtype is dtype:
             return references
-        columns = library.columns(references.table)
-        pairs = zip(columns, library.columns(self.table), strict=True)
+        assert isinstance(references, FrameRows)
+        pairs = zip(references._columns, self._columns, strict=True)
         cast = [recast(library, theirs, ours) for theirs, ours in pairs]
-        if all(map(operator.is_, cast, columns)):
+        if all(map(operator.is_, cast, references._columns)):
             return references
         return FrameRows(library, library.assemble(cast, self.table))
 
@@ -73,7 +92,8 @@ class FrameRows(Rows):
         if (x := self.matrix()) is not None and (r := references.matrix()) is not None:
             tables = (x, r.astype(x.dtype, copy=False))
             return library.matrix_mixer(tables, column_players, threads, frame)
-        pairs = zip(library.columns(references.table), library.columns(frame), strict=True)
+        assert isinstance(references, FrameRows)
+        pairs = zip(references._columns, self._columns, strict=True)
         joined = [library.join(recast(library, theirs, ours), ours) for theirs, ours in pairs]
 
         def gather(batch: Batch) -> Any:
@@ -115,8 +135,8 @@ class FrameRows(Rows):
             return other.table
         if (frame := self._adopt_matrix(other, other.typed)) is not None:
             return frame
-        columns, unchanged = library.columns(other.table), other.labels == labels
-        for j, like in enumerate(library.columns(self.table)):
+        columns, unchanged = list(other._columns), other.labels == labels
+        for j, like in enumerate(self._columns):
             if not library.same_dtype(columns[j], like):
                 cells, levels = library.plain(columns[j]), library.levels(columns[j])
                 columns[j] = convert(
@@ -133,7 +153,7 @@ class FrameRows(Rows):
 
     def _convert(self, columns: Sequence[Plain], typed: bool) -> Any:
         library = self.library
-        jobs = zip(columns, library.columns(self.table), self.labels, strict=True)
+        jobs = zip(columns, self._columns, self.labels, strict=True)
         return library.assemble([convert(library, *job, typed=typed) for job in jobs], self.table)
 
     def _take(self, rows: Selection) -> Any:

@@ -46,9 +46,6 @@ class Library(ABC):
     def columns(self, frame: Any) -> list[Any]: ...
 
     @abstractmethod
-    def column(self, frame: Any, j: int) -> Any: ...
-
-    @abstractmethod
     def assemble(self, columns: Sequence[Any], like: Any) -> Any:
         """A frame of these columns, labelled as the frame `like`."""
 
@@ -74,10 +71,10 @@ class Library(ABC):
 
     @abstractmethod
     def join(self, first: Any, second: Any) -> Any:
-        """Two columns of one dtype, end to end."""
+        """Two columns of one dtype, end to end, in the form that `gather` takes."""
 
     @abstractmethod
-    def gather(self, column: Any, rows: NDArray[np.int64]) -> Any: ...
+    def gather(self, joined: Any, rows: NDArray[np.int64]) -> Any: ...
 
     @abstractmethod
     def plain(self, column: Any) -> Plain: ...

@@ -48,9 +48,6 @@ class Pandas(Library):
     def columns(self, frame: Any) -> list[Any]:
         return [column for _, column in self.with_index(frame, None).items()]
 
-    def column(self, frame: Any, j: int) -> Any:
-        return frame.iloc[:, j]
-
     def assemble(self, columns: Sequence[Any], like: Any) -> Any:
         frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
         frame.columns = like.columns.copy()
@@ -78,11 +75,13 @@ class Pandas(Library):
         return lambda batch: self.from_matrix(batch.write(x, r, column_players, threads), like)
 
     def join(self, first: Any, second: Any) -> Any:
-        return pd.concat([first, second], ignore_index=True)
+        if isinstance(first.dtype, np.dtype):
+            return np.concatenate([first.to_numpy(), second.to_numpy()])
+        # Despite its name, this is part of pandas' documented interface for extension arrays.
+        return first.array._concat_same_type([first.array, second.array])
 
-    def gather(self, column: Any, rows: NDArray[np.int64]) -> Any:
-        cells = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-        return _series(cells.take(rows))
+    def gather(self, joined: Any, rows: NDArray[np.int64]) -> Any:
+        return _series(joined.take(rows))
 
     def plain(self, column: Any) -> Plain:
         dtype = column.dtype

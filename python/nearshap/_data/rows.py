@@ -65,6 +65,8 @@ class Rows(ABC):
         """Roughly the memory that one model row takes, while it is being built."""
 
     def slice(self, start: int, stop: int) -> Self:
+        if start == 0 and stop >= len(self):
+            return self
         return self.take(builtins.slice(start, stop))
 
     def take(self, rows: Selection) -> Self:
@@ -79,7 +81,7 @@ class Rows(ABC):
         return other
 
     def cells(self) -> Cells:
-        """The dense numeric form. Slice first, where the rows may be many."""
+        """The dense numeric form, not to be written to. Slice first, where the rows may be many."""
         matrix = self.matrix()
         if matrix is not None:
             return numeric_cells(matrix)

@@ -22,7 +22,7 @@ def level_order(table: Background, column: int) -> Callable[[float], Any]:
     if rows.coders[column].kind != "label":
         return float
     if isinstance(rows, FrameRows):
-        levels = rows.library.levels(rows.library.column(rows.table, column))
+        levels = rows.levels(column)
         places = {str(level): k for k, level in enumerate([] if levels is None else levels.values)}
     return lambda code: (places.get(text := table.label(column, code), len(places)), text)
 
