@@ -1,14 +1,17 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.24)
 project(nearshap VERSION 0.1.0 LANGUAGES CXX)
 
 option(NEARSHAP_PYTHON "Build the Python extension" ${SKBUILD})
 option(NEARSHAP_OPENMP "Thread the kernels with OpenMP, where the compiler has it" ON)
+option(NEARSHAP_TESTS "Build the C++ tests" OFF)
 option(NEARSHAP_WERROR "Treat compiler warnings as errors" OFF)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 function(nearshap_warn target)
   if(NOT MSVC)
@@ -22,12 +25,13 @@ find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmak
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 add_library(nearshap_core STATIC ${core_sources})
 add_library(nearshap::core ALIAS nearshap_core)
-set_target_properties(nearshap_core PROPERTIES POSITION_INDEPENDENT_CODE ON
-                                               CXX_VISIBILITY_PRESET hidden)
+set_target_properties(
+  nearshap_core PROPERTIES EXPORT_NAME core POSITION_INDEPENDENT_CODE ON
+                           CXX_VISIBILITY_PRESET hidden)
 target_compile_features(nearshap_core PUBLIC cxx_std_20)
 target_include_directories(
   nearshap_core
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:include>
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include>
   PRIVATE cpp/src)
 target_link_libraries(nearshap_core PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 target_compile_definitions(nearshap_core PRIVATE EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
@@ -37,13 +41,35 @@ if(NOT MSVC)
 endif()
 nearshap_warn(nearshap_core)
 
+set(threaded OFF)
 if(NEARSHAP_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)
-    target_link_libraries(nearshap_core PRIVATE OpenMP::OpenMP_CXX)
+    set(threaded ON)
+    # Only this file sees OpenMP, so turning it on or off compiles nothing else again.
+    set_source_files_properties(
+      cpp/src/parallel.cpp PROPERTIES COMPILE_FLAGS "${OpenMP_CXX_FLAGS}"
+                                      INCLUDE_DIRECTORIES "${OpenMP_CXX_INCLUDE_DIRS}")
+    target_link_libraries(nearshap_core PRIVATE $<LINK_ONLY:OpenMP::OpenMP_CXX>)
   else()
     message(WARNING "The compiler has no OpenMP: nearshap will run on one thread")
   endif()
+endif()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nearshap)
+configure_file(cpp/nearshap-config.cmake.in nearshap-config.cmake @ONLY)
+write_basic_package_version_file(nearshap-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS nearshap_core EXPORT nearshap-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY cpp/include/ TYPE INCLUDE)
+install(EXPORT nearshap-targets NAMESPACE nearshap:: DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/nearshap-config.cmake
+              ${PROJECT_BINARY_DIR}/nearshap-config-version.cmake DESTINATION ${package_dir})
+install(FILES LICENSE licenses/EIGEN.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/nearshap)
+
+if(NEARSHAP_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
 endif()
 
 if(NEARSHAP_PYTHON)

@@ -56,6 +56,12 @@ struct Results {
   std::vector<double> bandwidth, effective_references;   // V x n
   std::vector<std::uint8_t> converged;                   // n
   std::vector<std::uint64_t> clipped;                    // n: probabilities that the link clipped
+
+  // The place of one value in `values` and in both errors.
+  std::size_t at(std::size_t row, std::size_t player, std::size_t output = 0,
+                 std::size_t variant = 0) const {
+    return ((variant * rows + row) * players + player) * outputs + output;
+  }
 };
 
 // What a row asks of the budget.

@@ -1,0 +1,11 @@
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+find_package(Threads REQUIRED)
+add_executable(nearshap_tests ${test_sources})
+target_link_libraries(nearshap_tests PRIVATE nearshap::core Threads::Threads)
+target_compile_definitions(nearshap_tests PRIVATE NEARSHAP_THREADED=$<BOOL:${threaded}>)
+set_target_properties(nearshap_tests PROPERTIES UNITY_BUILD ON)
+nearshap_warn(nearshap_tests)
+
+add_test(NAME nearshap_tests COMMAND nearshap_tests)
+# Several threads even on a machine with one core.
+set_tests_properties(nearshap_tests PROPERTIES ENVIRONMENT OMP_NUM_THREADS=3)
