@@ -4,6 +4,7 @@ project(nearshap VERSION 0.1.0 LANGUAGES CXX)
 option(NEARSHAP_PYTHON "Build the Python extension" ${SKBUILD})
 option(NEARSHAP_OPENMP "Thread the kernels with OpenMP, where the compiler has it" ON)
 option(NEARSHAP_TESTS "Build the C++ tests" OFF)
+option(NEARSHAP_CLEAN_BUILD "Speed up a first build, at the cost of rebuilds and ccache" ${SKBUILD})
 option(NEARSHAP_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -40,6 +41,11 @@ if(NOT MSVC)
   target_compile_options(nearshap_core PRIVATE -fno-math-errno -fno-trapping-math -fopenmp-simd)
 endif()
 nearshap_warn(nearshap_core)
+if(NEARSHAP_CLEAN_BUILD)
+  target_precompile_headers(nearshap_core PRIVATE <algorithm> <cmath> <functional> <memory> <numeric>
+                            <optional> <span> <stdexcept> <vector>)
+  set_source_files_properties(cpp/src/parallel.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 set(threaded OFF)
 if(NEARSHAP_OPENMP)
@@ -82,6 +88,9 @@ if(NEARSHAP_PYTHON)
     # The bindings hold no hot loops, and compile in half the time at this level.
     target_compile_options(_core PRIVATE -O1)
   endif()
+  # As one file, pybind11 is compiled once. Each binding file's `submodule` gets a name of its own.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ${NEARSHAP_CLEAN_BUILD} UNITY_BUILD_BATCH_SIZE 0
+                                         UNITY_BUILD_UNIQUE_ID submodule)
   nearshap_warn(_core)
   install(TARGETS _core LIBRARY DESTINATION nearshap COMPONENT python)
 endif()

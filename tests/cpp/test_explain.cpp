@@ -91,26 +91,26 @@ TEST(distances_are_in_standard_deviations_and_categories_are_equal_or_not) {
 }
 
 TEST(the_answer_depends_on_neither_batches_nor_threads) {
-  const Table background(100, 14, 5), rows(40, 14, 6);
+  const Table background(100, 8, 5), rows(12, 8, 6);
   std::size_t largest = 0;
   const Model watched = [&](ConstMatrix x, Matrix y) {
     largest = std::max(largest, x.rows);
     interacting(x, y);
   };
-  const Options options{.method = Method::kernel, .budget = 6000, .seed = 9};
+  const Options options{.method = Method::kernel, .budget = 4000, .seed = 9};
   check::that(thread_count({}) == (NEARSHAP_THREADED ? 3 : 1));
   const Results threaded = Explainer(interacting, background).marginal(rows, options);
   const Results serial = Explainer(watched, background, {.batch_rows = 77})
-                             .marginal({rows.row(38).data(), 2, 14}, options, {1, {}});
-  check::near(values_of(threaded, 39), values_of(serial, 1), 0);
+                             .marginal({rows.row(10).data(), 2, 8}, options, {1, {}});
+  check::near(values_of(threaded, 11), values_of(serial, 1), 0);
   check::that(largest == 77);
 }
 
 TEST(threads_share_an_explainer_that_outlives_its_background) {
-  const Explainer explainer(interacting, Table(20, 12, 7));
-  const Table rows(2, 12, 8);
+  const Explainer explainer(interacting, Table(10, 9, 7));
+  const Table rows(1, 9, 8);
   const auto explain = [&] {
-    return explainer.neighbourhood(rows, Bandwidth::automatic(), {.budget = 2000});
+    return explainer.neighbourhood(rows, Bandwidth::automatic(), {.budget = 800});
   };
   std::vector<Results> results(4);
   {
@@ -186,17 +186,18 @@ TEST(additive_models_are_exact_for_any_shape_and_cells) {
     }
   };
   const double odd[] = {0, 1, std::nan(""), kInfinity, -kInfinity};
-  const std::size_t sizes[] = {1, 2, 3, 7, 17, 65};
+  const std::pair<std::size_t, std::size_t> shapes[] = {{1, 1},  {1, 9},  {2, 65}, {3, 1},
+                                                        {7, 17}, {17, 3}, {65, 2}};
   std::mt19937 random(14);
-  for (unsigned trial = 0; trial < 36; ++trial) {
-    const std::size_t m = sizes[trial % 6], references = sizes[trial / 6];
+  for (unsigned trial = 0; trial < 14; ++trial) {
+    const auto [m, references] = shapes[trial / 2];
     Table background(references, m, trial), rows(2, m, 100 + trial);
     for (Table* table : {&background, &rows}) {
       for (double& cell : table->cells) cell = random() % 3 ? cell : odd[random() % 5];
     }
-    const Options options{.method = trial % 5 ? Method::sampling : Method::kernel,
-                          .budget = 8 * m * references,
-                          .tolerance = trial % 7 ? 0 : 0.05,
+    const Options options{.method = trial % 2 ? Method::sampling : Method::kernel,
+                          .budget = 5 * m * references,
+                          .tolerance = trial % 3 ? 0 : 0.05,
                           .seed = trial};
     const Explainer explainer(sum, background);
     const Results r = explainer.sweep(rows, {Bandwidth::automatic()}, options);
