@@ -14,6 +14,7 @@ from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, 
 if TYPE_CHECKING:
     from nearshap import compat, metrics, plots
     from nearshap._backgrounds import kmeans, sample
+    from nearshap import distributed, metrics
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
@@ -33,6 +34,7 @@ _LAZY: dict[str, str] = {
     "TreeExplainer": "_trees",
     "Tuning": "_smoother",
     "load": "_storage",
+    "distributed": "distributed",
     "metrics": "metrics",
     "compat": "compat",
     "kmeans": "_backgrounds",
@@ -60,6 +62,7 @@ __all__ = [
     "concat",
     "kmeans",
     "load",
+    "distributed",
     "metrics",
     "plots",
     "sample",

@@ -14,6 +14,7 @@ from nearshap._explanation import Explanation
 from nearshap._model import Model
 from nearshap._neighbourhood import Neighbourhood, Over, Scale, Variants
 from nearshap._options import integer, one_of, positive, seed_value
+from nearshap._stream import streaming
 from nearshap._sweep import Sweep
 from nearshap._types import Floats
 
@@ -104,6 +105,8 @@ class Explainer(BaseExplainer):
         options = self._options(variants, budget, seed, tol, select, penalty)
         rows = self._background.align(X)
         return self._explanation(rows, variants, self._run(rows, variants, options, progress))
+
+    iter = streaming(__call__)
 
     def sweep(
         self,

@@ -14,6 +14,7 @@ from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood, Variants
 from nearshap._options import thread_limit
 from nearshap._progress import Progress
+from nearshap._stream import streaming
 from nearshap._types import Floats
 
 # A step holds this many cells of rows and of results, or meets about this many anchors.
@@ -126,6 +127,8 @@ class Smoother:
             categorical=self._background.categorical.copy(),
             offset=None if real is None else real - fields["predictions"],
         )
+
+    iter = streaming(__call__)
 
     def anchor_weights(self, X: Any) -> Floats:
         """The `(n, anchors)` weights of the anchors for each row; each row sums to 1."""

@@ -47,6 +47,8 @@ def read(data: Any, what: str) -> Rows:
         return SparseRows(data.reshape(1, -1) if data.ndim == 1 else data)
     if is_instance(data, "pandas", "Series"):
         return _untyped(read(data.to_frame().T.infer_objects(), what))
+    if is_instance(data, "pyarrow", "RecordBatch"):
+        data = sys.modules["pyarrow"].table(data)
     if (library := _library(data)) is not None:
         check_unique(library.labels(data), what)
         return FrameRows(library, library.copy(data))
@@ -80,8 +82,6 @@ def _library(data: Any) -> Library | None:
         from nearshap._data.arrow_libraries import Arrow
 
         return Arrow()
-    if is_instance(data, "pyarrow", "RecordBatch"):
-        raise TypeError("pass a pyarrow RecordBatch as a Table: pyarrow.table(batch)")
     return None
 
 

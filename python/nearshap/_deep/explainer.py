@@ -15,6 +15,7 @@ from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood, Scale, Variants
 from nearshap._options import import_extra, integer
 from nearshap._progress import Progress
+from nearshap._stream import streaming
 from nearshap._sweep import Sweep
 from nearshap._types import Floats
 
@@ -129,6 +130,8 @@ class DeepExplainer(BaseExplainer):
         rows, variants = self._rows(X), Variants(self._background, [neighbourhood])
         estimates, names = self._estimate(rows, variants, outputs, progress)
         return self._named(names)._explanation(rows, variants, estimates)
+
+    iter = streaming(__call__)
 
     def sweep(
         self,

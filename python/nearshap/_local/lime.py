@@ -14,6 +14,7 @@ from nearshap._local.bins import Bins
 from nearshap._local_fit import LocalFit
 from nearshap._model import Model, shifted
 from nearshap._options import integer, positive, seed_value
+from nearshap._stream import streaming
 from nearshap._types import Floats
 
 MOST_SAMPLE_CELLS = 200_000_000
@@ -110,6 +111,8 @@ class Lime(LocalExplainer):
             }
 
         return self._fit_rows(rows, outputs, fit, "LIME", progress)
+
+    iter = streaming(__call__)
 
     def _draw(self, count: int, seed: int) -> tuple[Floats, Floats]:
         """The samples' bins, and the model's outputs for them."""

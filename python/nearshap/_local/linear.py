@@ -13,6 +13,7 @@ from nearshap._local_fit import LocalFit
 from nearshap._model import Model
 from nearshap._neighbourhood import Neighbourhood, Variants
 from nearshap._options import positive
+from nearshap._stream import streaming
 from nearshap._types import Floats
 
 _AUTOMATIC = Neighbourhood()
@@ -105,6 +106,8 @@ class LocalLinear(LocalExplainer):
         assert result.effective_references is not None
         variants.warn_if_few(result.effective_references[np.newaxis])
         return result
+
+    iter = streaming(__call__)
 
     def _standardised(self, cells: Floats) -> Floats:
         """A missing number stands at the mean, with a flag in a column of its own."""

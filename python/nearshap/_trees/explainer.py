@@ -15,6 +15,7 @@ from nearshap._explanation import Explanation
 from nearshap._neighbourhood import Neighbourhood, Over, Scale, Variants
 from nearshap._options import one_of
 from nearshap._progress import Progress
+from nearshap._stream import streaming
 from nearshap._sweep import Sweep
 from nearshap._trees.check import Check
 from nearshap._trees.model import TreeModel, explainer_call, refusal
@@ -106,6 +107,8 @@ class TreeExplainer(BaseExplainer):
         rows = self._background.align(X)
         estimates = self._run(rows, variants, background_error, progress)
         return self._explanation(rows, variants, estimates)
+
+    iter = streaming(__call__)
 
     def sweep(
         self,

@@ -1,0 +1,76 @@
+"""Dask DataFrames and arrays."""
+
+import pickle
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from nearshap._base import BaseExplainer
+from nearshap._options import import_extra
+from nearshap._smoother import Smoother
+from nearshap.distributed._task import Options, Task, key_list
+
+
+def explain_dask(
+    explainer: BaseExplainer | Smoother,
+    table: Any,
+    *,
+    keep: Hashable | Iterable[Hashable] = (),
+    options: Options = None,
+    threads: int = 1,
+) -> Any:
+    """A lazy Dask DataFrame of attributions, base values and errors, a row for each of `table`'s.
+
+    The options and the columns are checked at once; no row is read.
+
+    Args:
+        explainer: an `Explainer`, `TreeExplainer`, `DeepExplainer` or `Smoother`.
+        table: a Dask DataFrame, whose index and partitions the result keeps, or a Dask array,
+            whose row numbers become the index.
+        keep: columns of a DataFrame to copy into the result, such as its keys.
+        options: for the explainer's call, such as `{"neighbourhood": near, "budget": 5000}`.
+        threads: the most OpenMP threads for one partition, in nearshap and in the model.
+    """
+    frames = import_extra("dask.dataframe", extra="dask")
+    import cloudpickle
+    import dask.array
+
+    task, keys = Task(explainer, options, threads, "dask"), key_list(keep)
+    # One node of the graph, which workers share and which outlives the loss of any of them.
+    shared = dask.delayed(pickle.loads)(cloudpickle.dumps(task))
+    if isinstance(table, frames.DataFrame):
+        features = task.features(list(table.columns), keys)
+        meta = _explain_partition(table._meta, task, features, keys)
+        table = table[list(dict.fromkeys([*keys, *features]))]
+        return table.map_partitions(_explain_partition, shared, features, keys, meta=meta)
+    if not isinstance(table, dask.array.Array) or table.ndim < 2:
+        raise TypeError(
+            "the table must be a Dask DataFrame, or a Dask array with two or more axes; "
+            f"got {type(table).__module__}.{type(table).__name__}"
+        )
+    if keys:
+        raise ValueError("an array has no columns to keep; its row numbers are the result's index")
+    if np.isnan(table.shape).any():
+        raise ValueError("the array's chunk sizes are unknown; call its compute_chunk_sizes()")
+    meta = _explain_block(np.empty((0, *table.shape[1:]), table.dtype), task, 0)
+    blocks = table.rechunk(dict.fromkeys(range(1, table.ndim), -1)).to_delayed().ravel()
+    starts = np.cumsum([0, *table.chunks[0][:-1]]).tolist()
+    explain = dask.delayed(_explain_block)
+    parts = [explain(block, shared, start) for block, start in zip(blocks, starts, strict=True)]
+    return frames.from_delayed(parts, meta=meta)
+
+
+def _explain_partition(
+    frame: Any, task: Task, features: list[Hashable], keys: list[Hashable]
+) -> Any:
+    import pandas
+
+    kept = {key: frame[key].reset_index(drop=True) for key in keys}
+    return pandas.DataFrame(kept | task(frame[features], keys)).set_axis(frame.index)
+
+
+def _explain_block(block: Any, task: Task, start: int) -> Any:
+    import pandas
+
+    return pandas.DataFrame(task(block), index=pandas.RangeIndex(start, start + block.shape[0]))

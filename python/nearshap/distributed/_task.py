@@ -1,0 +1,76 @@
+"""What a worker does with one partition, whichever engine runs it."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nearshap._base import BaseExplainer
+from nearshap._data.reading import check_unique, listed
+from nearshap._explanation import Explanation
+from nearshap._options import import_extra, integer
+from nearshap._smoother import Smoother
+
+Options = Mapping[str, Any] | None
+
+
+class Task:
+    """An explainer with the options of its call. It is sent once to each worker."""
+
+    def __init__(
+        self, explainer: BaseExplainer | Smoother, options: Options, threads: int, extra: str
+    ) -> None:
+        if not isinstance(explainer, BaseExplainer | Smoother):
+            raise TypeError(
+                "the first argument must be an Explainer, TreeExplainer, DeepExplainer or "
+                f"Smoother; got a {type(explainer).__name__}"
+            )
+        self._explainer: Any = explainer
+        self._options = {"progress": False, **(options or {})}
+        self._threads = integer("threads", threads, most=1 << 16)
+        self._extra = extra
+
+    def features(self, columns: Sequence[Hashable], keys: Sequence[Hashable]) -> list[Hashable]:
+        """The columns named as the background's are; failing that, all but the keys."""
+        check_unique(columns, "the table")
+        if missing := [key for key in keys if key not in columns]:
+            raise ValueError(f"keep names columns that the table lacks: {listed(missing)}")
+        background = self._explainer._background
+        labels = background.rows.labels
+        for names in (labels or [], background.column_names):
+            if names and set(names) <= set(columns):
+                return [column for column in columns if column in set(names)]
+        return [column for column in columns if column not in keys or column in (labels or [])]
+
+    def __call__(self, rows: Any, keys: Sequence[Hashable] = ()) -> dict[str, NDArray[Any]]:
+        """The result's columns, whose names are checked against the keys'."""
+        # OpenMP's limit belongs to the calling thread, so a worker's other tasks keep theirs.
+        pools = import_extra("threadpoolctl", extra=self._extra)
+        with pools.ThreadpoolController().select(user_api="openmp").limit(limits=self._threads):
+            columns = _columns(self._explainer(rows, **self._options))
+        check_unique([*keys, *(name for name, _ in columns)], "the result")
+        return dict(columns)
+
+
+def key_list(keep: Hashable | Iterable[Hashable]) -> list[Hashable]:
+    return [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
+
+
+def _columns(e: Explanation) -> list[tuple[str, NDArray[Any]]]:
+    suffixes = [""] if e.output_names is None else [f"_{name}" for name in e.output_names]
+    features = [f"_{name}{suffix}" for name in e.feature_names for suffix in suffixes]
+    fields = [
+        ("value", features, e.values),
+        ("base_value", suffixes, e.base_values),
+        ("prediction", suffixes, e.predictions),
+        ("sampling_error", features, e.sampling_error),
+        ("background_error", features, e.background_error),
+        ("effective_references", [""], e.effective_references),
+        ("converged", [""], e.converged),
+    ]
+    return [
+        (field + ending, column)
+        for field, endings, array in fields
+        if array is not None
+        for ending, column in zip(endings, array.reshape(len(e), len(endings)).T, strict=True)
+    ]
