@@ -12,9 +12,8 @@ from nearshap._sweep import Sweep
 from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, NearshapWarning
 
 if TYPE_CHECKING:
-    from nearshap import compat, metrics, plots
+    from nearshap import compat, distributed, metrics, plots
     from nearshap._backgrounds import kmeans, sample
-    from nearshap import distributed, metrics
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear
     from nearshap._local_fit import LocalFit
@@ -60,9 +59,9 @@ __all__ = [
     "Tuning",
     "compat",
     "concat",
+    "distributed",
     "kmeans",
     "load",
-    "distributed",
     "metrics",
     "plots",
     "sample",
