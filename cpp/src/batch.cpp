@@ -10,7 +10,12 @@
 namespace nearshap {
 namespace {
 
+#if defined(__GNUC__)
 constexpr std::size_t kBlockBytes = 32;
+#else
+constexpr std::size_t kBlockBytes = 1;
+#endif
+constexpr std::size_t kTileBlocks = 128;
 
 // Where one strip's rows come from and go to. Sizes count cells.
 struct Blend {
@@ -22,39 +27,62 @@ struct Blend {
   std::byte* out;
 };
 
-// Writes `Lanes` columns of every row. Their cells and planes stay in registers throughout.
+// Neighbouring cells that one instruction handles, where the compiler has vector types.
 template <class Word, std::size_t Lanes>
-NEARSHAP_INLINE void blend_block(const Blend& job, std::size_t column) {
-  constexpr std::size_t kBits = 8 * sizeof(Word);
-  const std::size_t stride = job.columns * sizeof(Word), count = job.count;
-  Word base[Lanes], change[Lanes], bits[Lanes], cells[Lanes];
-  std::memcpy(base, job.reference + column * sizeof(Word), sizeof base);
-  std::memcpy(change, job.row + column * sizeof(Word), sizeof change);
-  for (std::size_t j = 0; j < Lanes; ++j) change[j] ^= base[j];
-  std::byte* out = job.out + column * sizeof(Word);
-  for (std::size_t done = 0; done < count; done += kBits) {
+struct Block {
+#if defined(__GNUC__)
+  typedef Word Cells __attribute__((vector_size(Lanes * sizeof(Word))));
+#else
+  using Cells = Word;
+#endif
+  Cells base, change, planes;
+};
+
+template <class Word, std::size_t Lanes>
+NEARSHAP_INLINE void write(const Block<Word, Lanes>& block, std::size_t bit, std::byte* out) {
+  const typename Block<Word, Lanes>::Cells cells =
+      block.base ^ (block.change & (0 - ((block.planes >> bit) & 1)));
+  std::memcpy(out, &cells, sizeof cells);
+}
+
+// Writes the columns [first, last), at least a block of them, of as many rows as a word has bits.
+// Row follows row, so that memory is written in order; the last block may overlap the one before.
+template <class Word, std::size_t Lanes>
+NEARSHAP_INLINE void blend_tile(const Blend& job, std::size_t first, std::size_t last,
+                                std::size_t done) {
+  constexpr std::size_t kBytes = Lanes * sizeof(Word);
+  Block<Word, Lanes> blocks[kTileBlocks];
+  const std::size_t whole = (last - first - 1) / Lanes, stride = job.columns * sizeof(Word);
+  for (std::size_t b = 0; b <= whole; ++b) {
+    const std::size_t column = std::min(first + b * Lanes, last - Lanes);
+    Word planes[Lanes];
     for (std::size_t j = 0; j < Lanes; ++j) {
-      bits[j] = static_cast<Word>(job.planes[job.column_players[column + j]] >> (job.skip + done));
+      planes[j] =
+          static_cast<Word>(job.planes[job.column_players[column + j]] >> (job.skip + done));
     }
-    for (std::size_t c = std::min(kBits, count - done); c > 0; --c, out += stride) {
-#pragma omp simd
-      for (std::size_t j = 0; j < Lanes; ++j) {
-        cells[j] = base[j] ^ (change[j] & static_cast<Word>(0 - (bits[j] & 1)));
-        bits[j] >>= 1;
-      }
-      std::memcpy(out, cells, sizeof cells);
-    }
+    std::memcpy(&blocks[b].planes, planes, kBytes);
+    std::memcpy(&blocks[b].base, job.reference + column * sizeof(Word), kBytes);
+    std::memcpy(&blocks[b].change, job.row + column * sizeof(Word), kBytes);
+    blocks[b].change ^= blocks[b].base;
+  }
+  std::byte* out = job.out + done * stride + first * sizeof(Word);
+  const std::size_t count = std::min(8 * sizeof(Word), job.count - done);
+  for (std::size_t c = 0; c < count; ++c, out += stride) {
+    for (std::size_t b = 0; b < whole; ++b) write(blocks[b], c, out + b * kBytes);
+    write(blocks[whole], c, out + (last - first - Lanes) * sizeof(Word));
   }
 }
 
-// Covers the columns with whole blocks; the last one may overlap the one before.
-template <class Word, std::size_t Lanes = kBlockBytes / sizeof(Word)>
+template <class Word, std::size_t Lanes = std::max<std::size_t>(1, kBlockBytes / sizeof(Word))>
 NEARSHAP_INLINE void blend_columns(const Blend& job) {
   if constexpr (Lanes > 1) {
     if (job.columns < Lanes) return blend_columns<Word, Lanes / 2>(job);
   }
-  for (std::size_t column = 0; column < job.columns; column += Lanes) {
-    blend_block<Word, Lanes>(job, std::min(column, job.columns - Lanes));
+  for (std::size_t done = 0; done < job.count; done += 8 * sizeof(Word)) {
+    for (std::size_t first = 0; first < job.columns; first += kTileBlocks * Lanes) {
+      const std::size_t last = std::min(first + kTileBlocks * Lanes, job.columns);
+      blend_tile<Word, Lanes>(job, std::min(first, last - Lanes), last, done);
+    }
   }
 }
 
@@ -106,7 +134,7 @@ void Batch::write_bytes(MatrixView<const std::byte> rows, MatrixView<const std::
   require(rows.columns == out.columns && references.columns == out.columns && out.rows == size(),
           "the tables do not fit the batch");
   check(rows.rows, references.rows, column_players);
-  const double nanos = 1 + static_cast<double>(out.columns) / 16;
+  const double nanos = 2 + static_cast<double>(out.columns) / 24;
   parallel_for(execution, size(), nanos, [&](std::size_t begin, std::size_t end) {
     for_each_strip(
         begin, end,

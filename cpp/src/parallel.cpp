@@ -15,7 +15,8 @@ namespace nearshap {
 namespace {
 
 constexpr double kRangeNanos = 1e5;
-constexpr double kSerialNanos = 2e6;
+// The least work that pays for starting a thread.
+[[maybe_unused]] constexpr double kThreadNanos = 1e6;
 
 // OpenMP's workers do not survive a fork, and a child that waits for them hangs.
 [[maybe_unused]] std::atomic<bool> forked{false};
@@ -46,10 +47,15 @@ void parallel_for(const Execution& execution, std::size_t count, double item_nan
   };
 #ifdef _OPENMP
   const auto ranges = (count + grain - 1) / grain;
-  const int threads = static_cast<int>(std::min<std::size_t>(thread_count(execution), ranges));
-  if (threads > 1 && static_cast<double>(count) * item_nanos > kSerialNanos) {
+  const double earned = static_cast<double>(count) * item_nanos / kThreadNanos;
+  const int threads = static_cast<int>(std::min(
+      {static_cast<double>(thread_count(execution)), static_cast<double>(ranges), earned}));
+  if (threads > 1) {
     std::exception_ptr failure;
     std::atomic<bool> failed{false};
+// Pooled workers spin for milliseconds after a region, which starves a threaded model.
+// Those of a nested region come from no pool, and end with it.
+#pragma omp parallel num_threads(1)
 #pragma omp parallel num_threads(threads)
     try {
       work(omp_get_thread_num() == 0);
