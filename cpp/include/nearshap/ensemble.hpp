@@ -72,6 +72,10 @@ class Ensemble {
     return cell == 0 ? node.missing_left : cell <= node.threshold;
   }
 
+  // Sets `bits` in the mark of each cell that goes right.
+  void mark_right(const Node& node, std::span<const double> cells, std::uint64_t bits,
+                  std::uint64_t* marks) const;
+
   // `out` is rows x outputs().
   void predict(ConstMatrix rows, Matrix out, const Execution& execution = {}) const;
 

@@ -5,8 +5,6 @@
 #include <bit>
 #include <type_traits>
 
-#include "simd.hpp"
-
 namespace nearshap::trees {
 namespace {
 
@@ -16,19 +14,6 @@ constexpr std::uint64_t kMultiplier = 0x9E3779B97F4A7C15;
 
 template <std::size_t N>
 using Constant = std::integral_constant<std::size_t, N>;
-
-NEARSHAP_WIDE void add_bits(const Ensemble& ensemble, const Outline::Test& test,
-                            const double* cells, std::size_t count, std::uint64_t* keys) {
-  const Node node = test.node;
-  const std::uint64_t bits = test.bits;
-  if (node.split() != Split::at_most) {
-    for (std::size_t i = 0; i < count; ++i) keys[i] |= bits * !ensemble.goes_left(node, cells[i]);
-  } else if (node.missing_left) {
-    for (std::size_t i = 0; i < count; ++i) keys[i] |= cells[i] > node.threshold ? bits : 0;
-  } else {
-    for (std::size_t i = 0; i < count; ++i) keys[i] |= cells[i] <= node.threshold ? 0 : bits;
-  }
-}
 
 std::size_t words_of(const Outline::Place& place) {
   return place.first_bit == place.end_bit ? 0 : (place.end_bit - 1) / 64 - place.first_bit / 64 + 1;
@@ -117,8 +102,9 @@ void Classifier::classify(const Ensemble& ensemble, const Outline& outline, cons
   std::fill_n(keys, rows * outline.words, 0);
   for (std::size_t i = 0; i < rows; i += kKeyBlock) {
     for (const Outline::Test& test : outline.tests) {
-      add_bits(ensemble, test, columns[test.node.column] + begin + i, std::min(kKeyBlock, rows - i),
-               keys + test.word * rows + i);
+      ensemble.mark_right(test.node,
+                          {columns[test.node.column] + begin + i, std::min(kKeyBlock, rows - i)},
+                          test.bits, keys + test.word * rows + i);
     }
   }
   with_words(words_of(outline.places[0]), [&](auto words) {

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "parallel.hpp"
 #include "require.hpp"
+#include "simd.hpp"
+#include "trees/game.hpp"
 
 namespace nearshap {
 namespace {
@@ -17,6 +20,74 @@ constexpr std::size_t kNoParent = std::numeric_limits<std::size_t>::max();
 // Rows that go down a tree together, so that the wait for one's next node hides behind the others.
 constexpr std::size_t kAbreast = 8;
 constexpr std::size_t kBlockRows = 256;
+constexpr std::size_t kMarkBits = 64;
+
+using Node = Ensemble::Node;
+
+NEARSHAP_WIDE void mark(const Ensemble& ensemble, Node node, const double* cells, std::size_t count,
+                        std::uint64_t bits, std::uint64_t* marks) {
+  if (node.split() != Split::at_most) {
+    for (std::size_t i = 0; i < count; ++i) marks[i] |= bits * !ensemble.goes_left(node, cells[i]);
+  } else if (node.missing_left) {
+    for (std::size_t i = 0; i < count; ++i) marks[i] |= cells[i] > node.threshold ? bits : 0;
+  } else {
+    for (std::size_t i = 0; i < count; ++i) marks[i] |= cells[i] <= node.threshold ? 0 : bits;
+  }
+}
+
+// Finds each row's leaf by taking it down the tree.
+void descend(const Ensemble& ensemble, std::size_t tree, ConstMatrix rows, const Node** leaves) {
+  for (std::size_t first = 0; first < rows.rows; first += kAbreast) {
+    const std::size_t count = std::min(kAbreast, rows.rows - first);
+    const Node** at = leaves + first;
+    std::fill_n(at, count, ensemble.nodes(tree).data());
+    for (bool moving = true; moving;) {
+      moving = false;
+      for (std::size_t i = 0; i < count; ++i) {
+        const Node& node = *at[i];
+        const std::uint32_t split = node.leaf() ? 0 : ~0u;
+        const bool left = ensemble.goes_left(node, rows(first + i, node.column & split));
+        at[i] += (1 + ((node.right - 1) & (left - 1u))) & split;
+        moving |= !at[i]->leaf();
+      }
+    }
+  }
+}
+
+// The same for a tree with no more leaves than a mark has bits. Every split rules out its left
+// leaves for the rows that go right, which vectorises, and the first leaf that remains is the
+// row's.
+void eliminate(const Ensemble& ensemble, std::size_t tree, const trees::Columns& columns,
+               const Node** leaves) {
+  std::array<std::uint64_t, kBlockRows> marks{};
+  std::array<const Node*, kMarkBits> in_order;
+  std::size_t seen = 0;
+  for (const Node& node : ensemble.nodes(tree)) {
+    if (node.leaf()) {
+      in_order[seen++] = &node;
+    } else {
+      const std::uint64_t left_leaves = ((std::uint64_t{1} << node.right / 2) - 1) << seen;
+      mark(ensemble, node, columns[node.column], columns.rows(), left_leaves, marks.data());
+    }
+  }
+  for (std::size_t i = 0; i < columns.rows(); ++i) leaves[i] = in_order[std::countr_one(marks[i])];
+}
+
+void predict_block(const Ensemble& ensemble, ConstMatrix rows, Matrix out) {
+  const trees::Columns columns(rows);
+  std::array<const Node*, kBlockRows> leaves;
+  for (std::size_t tree = 0; tree < ensemble.trees(); ++tree) {
+    if (rows.rows >= kAbreast && ensemble.nodes(tree).size() < 2 * kMarkBits) {
+      eliminate(ensemble, tree, columns, leaves.data());
+    } else {
+      descend(ensemble, tree, rows, leaves.data());
+    }
+    for (std::size_t k = 0; k < ensemble.leaf_width(); ++k) {
+      const std::size_t output = ensemble.first_output(tree) + k;
+      for (std::size_t i = 0; i < rows.rows; ++i) out(i, output) += ensemble.values(*leaves[i])[k];
+    }
+  }
+}
 
 }  // namespace
 
@@ -90,37 +161,21 @@ Ensemble::Node Ensemble::split_at(const TreeArrays& a, std::size_t at) const {
           a.missing_left[at] != 0};
 }
 
+void Ensemble::mark_right(const Node& node, std::span<const double> cells, std::uint64_t bits,
+                          std::uint64_t* marks) const {
+  mark(*this, node, cells.data(), cells.size(), bits, marks);
+}
+
 void Ensemble::predict(ConstMatrix rows, Matrix out, const Execution& execution) const {
   require(rows.columns == columns_, "the rows must have the ensemble's columns");
   require(out.rows == rows.rows && out.columns == outputs(), "the output has the wrong size");
-  const auto add_leaves = [&](std::size_t tree, std::size_t first, std::size_t count) {
-    std::array<const Node*, kAbreast> at;
-    at.fill(nodes(tree).data());
-    for (bool moving = true; moving;) {
-      moving = false;
-      for (std::size_t i = 0; i < count; ++i) {
-        const Node& node = *at[i];
-        const std::uint32_t split = node.leaf() ? 0 : ~0u;
-        const bool left = goes_left(node, rows(first + i, node.column & split));
-        at[i] += (1 + ((node.right - 1) & (left - 1u))) & split;
-        moving |= !at[i]->leaf();
-      }
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      double* sum = &out(first + i, first_output_[tree]);
-      for (std::size_t k = 0; k < leaf_width_; ++k) sum[k] += values(*at[i])[k];
-    }
-  };
   const std::size_t blocks = (rows.rows + kBlockRows - 1) / kBlockRows;
   const double nanos = 20.0 * static_cast<double>(trees() * std::min(kBlockRows, rows.rows));
   parallel_for(execution, blocks, nanos, [&](std::size_t begin, std::size_t end) {
-    begin *= kBlockRows;
-    end = std::min(end * kBlockRows, rows.rows);
-    for (std::size_t i = begin; i < end; ++i) std::ranges::copy(intercept_, out.row(i).begin());
-    for (std::size_t tree = 0; tree < trees(); ++tree) {
-      for (std::size_t i = begin; i < end; i += kAbreast) {
-        add_leaves(tree, i, std::min(kAbreast, end - i));
-      }
+    for (std::size_t first = begin * kBlockRows; first < end * kBlockRows; first += kBlockRows) {
+      const std::size_t count = std::min(kBlockRows, rows.rows - first);
+      for (std::size_t i = 0; i < count; ++i) std::ranges::copy(intercept_, &out(first + i, 0));
+      predict_block(*this, trees::slice(rows, first, count), trees::slice(out, first, count));
     }
   });
 }

@@ -42,6 +42,11 @@ struct Game {
   }
 };
 
+template <class T>
+MatrixView<T> slice(MatrixView<T> view, std::size_t first, std::size_t count) {
+  return {view.data + first * view.columns, count, view.columns};
+}
+
 // A table held column by column.
 class Columns {
  public:

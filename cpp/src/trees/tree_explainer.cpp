@@ -21,21 +21,16 @@ constexpr std::size_t kCacheBytes = std::size_t{256} << 20;
 constexpr std::size_t kGroupCells = std::size_t{1} << 22;
 // The most rows to classify at once, and the most values that they may have.
 constexpr std::size_t kChunkRows = 1 << 14, kChunkCells = 1 << 20;
-// Pooled trees are taken in stages of about this many nodes, which bounds memory and the wait for
-// a stop.
-constexpr std::size_t kStageNodes = 1 << 13;
+// Pooled trees are taken in stages of about this many nodes, and nodes times references, which
+// bounds memory and the wait for a stop.
+constexpr std::size_t kStageNodes = 1 << 13, kStageCells = 1 << 26;
 // With more variants than this, it is quicker to weigh single-reference values.
 constexpr std::size_t kMostLaneVariants = 16;
 
 std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 
-template <class T>
-MatrixView<T> slice(MatrixView<T> view, std::size_t first, std::size_t count) {
-  return {view.data + first * view.columns, count, view.columns};
-}
-
 // The results of `count` of the rows.
-TreeResults slice(const TreeResults& all, std::size_t first, std::size_t count) {
+TreeResults results_of(const TreeResults& all, std::size_t first, std::size_t count) {
   const std::size_t v = all.values.rows / all.predictions.rows;
   const std::size_t e = all.errors.rows / all.predictions.rows;
   return {slice(all.values, first * v, count * v), slice(all.base_values, first * v, count * v),
@@ -137,7 +132,7 @@ class TreeExplainer::Impl {
     for (std::size_t first = 0; first < rows.rows; first += group) {
       const std::size_t size = std::min(group, rows.rows - first);
       const ConstMatrix some = slice(rows, first, size);
-      const TreeResults part = slice(out, first, size);
+      const TreeResults part = results_of(out, first, size);
       const Matrix weights{buffer.data(), size * variants, count};
       weighting.weigh(slice(cells, first, size), weights, part.support, execution);
       parallel_for(execution, weights.rows, static_cast<double>(predictions_.size()),
@@ -173,11 +168,12 @@ class TreeExplainer::Impl {
   // item comes from the cache, or else from `build`.
   template <class Item, class Build, class Use>
   void in_stages(Cache<Item>& cache, Build build, const Execution& execution, Use use) const {
+    const std::size_t most = std::min(kStageNodes, divide_up(kStageCells, prior_.size()));
     for (std::size_t first = 0, last = 0; first < pooled_.size(); first = last) {
       std::vector<const Item*> items;
       std::vector<std::size_t> absent;
       std::size_t nodes = 0;
-      for (; last < pooled_.size() && nodes < kStageNodes; nodes += pooled_[last++].nodes.size()) {
+      for (; last < pooled_.size() && nodes < most; nodes += pooled_[last++].nodes.size()) {
         items.push_back(cache.find(last));
         if (!items.back()) absent.push_back(last);
       }
@@ -302,7 +298,7 @@ class TreeExplainer::Impl {
         Pool pool(slice(weights, i * variants, variants), width, unwanted.empty());
         for (std::size_t l = 0; l < count; ++l)
           pool.add(l, {&each[(i * count + l) * width], width});
-        const TreeResults own = slice(out, i, 1);
+        const TreeResults own = results_of(out, i, 1);
         pool.finish(own.values,
                     unwanted.empty() ? own.errors : Matrix{unwanted.data(), variants, width});
       }

@@ -77,6 +77,7 @@ class TreeExplainer(BaseExplainer):
         super().__init__(references, names, threads)
         self._order = _column_order(read, references.rows)
         self._tolerance = read.trees.rounding_bound(read.epsilon) + read.mirrored * read.epsilon
+        _ = references.cells  # refuses a sparse background that is too large to hold densely
         rows = self._for_model(references.rows)
         self._features = read.features(rows)
         check = Check.of(read, rows, self._features)

@@ -1,5 +1,6 @@
 """LightGBM, read from its text format. The rules are those of its `Tree::Decision`."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -27,16 +28,15 @@ class LightGBMModel(TreeModel):
         if not wrapped:
             self.probability_call = "model.predict"
         # This stops at the best iteration, as `predict` does.
-        text = self._booster.model_to_string().partition("\nend of trees")[0]
-        header, *trees = map(_fields, text.split("\nTree="))
-        if any(tree.get("is_linear") == "1" for tree in trees):
+        fields = _fields(self._booster.model_to_string().partition("\nend of trees")[0])
+        if "1" in fields["is_linear"]:
             raise refusal("trees with linear leaves", self.call)
-        outputs = int(header["num_tree_per_iteration"])
+        outputs = int(fields["num_tree_per_iteration"][0])
         # A random forest's `raw_score` is the sum of its trees, but it predicts from their mean.
-        self._divisor = len(trees) // outputs if "average_output" in header else 1
-        self.trees = _read_trees(trees, outputs, self._divisor)
-        self.width = int(header["max_feature_idx"]) + 1
-        names = header["feature_names"].split(" ")
+        self._divisor = len(fields["Tree"]) // outputs if "average_output" in fields else 1
+        self.trees = _read_trees(fields, outputs, self._divisor)
+        names = fields["feature_names"][0].split(" ")
+        self.width = len(names)
         self.names = None if names == [f"Column_{j}" for j in range(self.width)] else names
         self._name_classes(model)
         self._categorical = np.unique(self.trees.column[self.trees.split == Split.IN_SET])
@@ -58,24 +58,37 @@ class LightGBMModel(TreeModel):
         return str(label).replace(" ", "_")
 
 
-def _fields(block: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+def _fields(text: str) -> dict[str, list[str]]:
+    """The values of each key, from one tree after another."""
+    fields = defaultdict(list)
+    for line in text.split("\n"):
+        key, _, value = line.partition("=")
+        fields[key].append(value)
+    return fields
 
 
-def _joined(trees: list[dict[str, str]], key: str, dtype: type) -> NDArray[Any]:
-    return np.array(" ".join(tree[key] for tree in trees).split(), dtype=dtype)
+def _parse(lines: list[str], dtype: type) -> NDArray[Any]:
+    return np.fromstring(" ".join(lines).strip(), dtype=dtype, sep=" ")
 
 
-def _read_trees(trees: list[dict[str, str]], outputs: int, divisor: int) -> Trees:
+def _read_sets(fields: dict[str, list[str]]) -> CategorySets:
+    sets = CategorySets()
+    for bounds, words in zip(fields["cat_boundaries"], fields["cat_threshold"], strict=True):
+        for each in np.split(_parse([words], np.uint32), _parse([bounds], int)[1:-1]):
+            sets.add_words(each)
+    return sets
+
+
+def _read_trees(fields: dict[str, list[str]], outputs: int, divisor: int) -> Trees:
     """All the trees at once, each with its splits first and its leaves after them."""
-    splits = _joined(trees, "num_leaves", int) - 1
+    splits = _parse(fields["num_leaves"], int) - 1
     sizes = 2 * splits + 1
     first_leaf = np.repeat(splits, sizes)
     inner = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes) < first_leaf
 
     def spread(key: str, dtype: type, at: NDArray[np.bool_] = inner) -> NDArray[Any]:
         cells: NDArray[Any] = np.zeros(len(at), dtype=dtype)
-        cells[at] = _joined(trees, key, dtype)
+        cells[at] = _parse(fields[key], dtype)
         return cells
 
     def children(key: str) -> NDArray[Any]:
@@ -86,13 +99,8 @@ def _read_trees(trees: list[dict[str, str]], outputs: int, divisor: int) -> Tree
     in_set, missing = decision & _CATEGORICAL > 0, decision >> _MISSING_SHIFT
     # Where a column was complete in training, NaN is taken for 0.
     missing_left = np.where(missing == _MISSING_NONE, threshold >= 0, decision & _DEFAULT_LEFT > 0)
-    sets, first_set = CategorySets(), []
-    for tree in trees:
-        first_set.append(len(sets.words))
-        if tree["num_cat"] != "0":
-            bounds = _joined([tree], "cat_boundaries", int)
-            for words in np.split(_joined([tree], "cat_threshold", int), bounds[1:-1]):
-                sets.add_words(words)
+    set_counts = _parse(fields["num_cat"], int)
+    first_set = np.cumsum(set_counts) - set_counts
     numeric = np.where(missing == _MISSING_ZERO, Split.AT_MOST_NONZERO, Split.AT_MOST)
     nodes = Nodes(
         left=children("left_child"),
@@ -103,7 +111,7 @@ def _read_trees(trees: list[dict[str, str]], outputs: int, divisor: int) -> Tree
         missing_left=missing_left & ~in_set,
         values=spread("leaf_value", float, ~inner)[:, np.newaxis] / divisor,
     )
-    first_output = np.arange(len(trees)) % outputs
+    first_output, sets = np.arange(len(sizes)) % outputs, _read_sets(fields)
     return Trees.join(
         [nodes], intercept=np.zeros(outputs), first_output=first_output, sets=sets, sizes=sizes
     )

@@ -75,9 +75,10 @@ class XGBoostModel(TreeModel):
         if known and isinstance(known[0], bytes):
             levels = [level.encode() if isinstance(level, str) else level for level in levels]
             # Some versions cut text that is not ASCII in the wrong places.
-            miscut = len(levels) == len(known) and not set(levels) <= {*known, None}
-            if miscut and b"".join(levels).startswith(b"".join(known)):
-                known = levels
+            text = [level for level in levels if isinstance(level, bytes)]
+            miscut = len(text) == len(known) and set(text) != set(known)
+            if miscut and b"".join(text).startswith(b"".join(known)):
+                known = text
         return codes_among(levels, known or levels)
 
 
