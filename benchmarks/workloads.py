@@ -27,6 +27,7 @@ class Workload:
     predict: Callable[[Array], Array]
     train: Array
     test: Array
+    targets: Array  # of the training rows
 
     def background(self, count: int = 100) -> Array:
         """Random training rows."""
@@ -102,4 +103,4 @@ def workload(name: str) -> Workload:
     train, test = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) * 4 // 5])
     with warnings.catch_warnings(action="ignore"):  # default networks stop before they converge
         fitted = model(random_state=0).fit(X[train], y[train])
-    return Workload(name, fitted, partial(output, fitted), X[train], X[test])
+    return Workload(name, fitted, partial(output, fitted), X[train], X[test], y[train])
