@@ -18,10 +18,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import nearshap as ns
 from explanations import CONTAINERS, assert_same, made_up, people
+
+FILES = Path(__file__).parent / "files"
 
 # The clocks go back between the first two, which both read 02:30.
 ZONED = pd.to_datetime(["2024-10-27 00:30Z", "2024-10-27 01:30Z", None]).tz_convert("Europe/Paris")
@@ -252,9 +254,27 @@ def test_numpy_alone_reads_the_numbers(path):
 
 
 def test_a_version_1_file_still_loads():
-    e = ns.load(Path(__file__).parent / "files" / "version-1.nearshap")
+    e = ns.load(FILES / "version-1.nearshap")
     assert e.values[:, :2, 1].tolist() == [[1, 3], [39, 41], [77, 79]]
     assert (e.feature_names, e.output_names) == (list(COLUMNS), ["no", "yes"])
     assert (e.variant, e.model_rows) == ("neighbourhood", 1234)
     pd.testing.assert_frame_equal(e.data, pd.DataFrame(COLUMNS).set_axis(INDEXES["multi"]))
     assert e.index.equals(e.data.index)
+
+
+def explain_people(frame):
+    def model(rows):
+        score = rows["age"] * rows["debt"] * (rows["size"] == "L") + rows["job"].isna()
+        return np.column_stack([score, rows["hours"].fillna(0)])
+
+    explainer = ns.Explainer(model, frame, output_names=["score", "hours"], method="exact")
+    return explainer(frame, neighbourhood=ns.Neighbourhood(4))
+
+
+def test_a_version_1_file_holds_what_the_explainer_gives_today():
+    saved = ns.load(FILES / "version-1-explained.nearshap")
+    fresh = explain_people(saved.data)
+    numbers = ("values", "base_values", "predictions", "effective_references")
+    for name in numbers:
+        assert_allclose(getattr(saved, name), getattr(fresh, name), atol=1e-9)
+    assert_same(saved, fresh, but=(*numbers, "background_error", "model_rows"))
