@@ -39,7 +39,7 @@ def diabetes() -> dict[str, Axes]:
     explainer = ns.Explainer(model.predict, X, categorical=["sex"])
     patient, near = X.iloc[[PATIENT]], ns.Neighbourhood(2)
     sweep = explainer.sweep(patient, np.geomspace(1.25, 20, 25))
-    results = [
+    results: list[ns.Explanation | ns.LocalFit] = [
         sweep.marginal,
         explainer(patient, neighbourhood=near),
         ns.Lime(model.predict, X, categorical=["sex"])(patient),

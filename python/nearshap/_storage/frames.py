@@ -98,7 +98,7 @@ def _write_column(archive: Archive, column: Any) -> Node:
     if isinstance(dtype, pandas.SparseDtype):
         dense = arrays.write_array(archive, cells.to_dense())
         return {"type": "filled", "dense": dense, "fill": scalars.encode(dtype.fill_value)}
-    if isinstance(cells, tuple(_masked_arrays().values())):
+    if type(cells) in _masked_arrays().values():
         numbers = cells.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         mask = archive.put_array(cells.isna())
         return {"type": "nullable", "numbers": archive.put_array(numbers), "mask": mask}

@@ -115,8 +115,8 @@ def whiskers(ax: Axes, lines: Floats, low: Floats, high: Floats) -> None:
 def dots(ax: Axes, x: Floats, y: Floats, **style: Any) -> Any:
     """A scatter whose points shrink, and become pixels in vector files, as they get many."""
     size = float(np.clip(400 / np.sqrt(max(len(x), 1)), 5, 28))
-    defaults = {"s": size, "linewidths": 0, "rasterized": len(x) >= _RASTER_FROM, "zorder": 2}
-    return ax.scatter(x, y, **defaults | style)
+    defaults: dict[str, Any] = {"s": size, "linewidths": 0, "zorder": 2}
+    return ax.scatter(x, y, rasterized=len(x) >= _RASTER_FROM, **defaults | style)
 
 
 def crosses(ax: Axes, x: Floats, y: Floats) -> Any:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _CATEGORIES = 15
 _JITTER = 0.28
+_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 class Column(NamedTuple):
@@ -34,7 +35,7 @@ class Column(NamedTuple):
             self.numbers[seen], return_inverse=True, return_counts=True
         )
         room = most if len(codes) <= most else most - 1
-        kept = sorted(largest(counts, room), key=lambda k: self.order(codes[k]))
+        kept = sorted(largest(counts, room), key=lambda k: self.order(float(codes[k])))
         labels = [shorten(self.label(code), 24) for code in codes[kept]]
         if len(kept) < len(codes):
             labels.append(f"({len(codes) - len(kept):,} others)")
@@ -65,8 +66,7 @@ def lay_out(axis: Axis, column: Column) -> Floats:
     ticks, labels, places = (_categories if column.categorical else _numbers)(axis, column, noise)
     if labels:
         slant = horizontal and len(labels) * max(map(len, labels)) > 64
-        style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slant else {}
-        axis.set_ticks(ticks, labels, **AS_TYPED, **style)
+        axis.set_ticks(ticks, labels, **AS_TYPED | (_SLANTED if slant else {}))
     return places
 
 

@@ -119,7 +119,8 @@ def _column(background: Background, row: Floats, key: int | str) -> Column:
 
 
 def _coloured_dots(ax: Axes, x: Floats, y: Floats, shade: Column) -> None:
-    missing, handles, labels = np.isnan(shade.numbers), [], []
+    missing, handles = np.isnan(shade.numbers), []
+    labels: list[str] = []
     if shade.categorical:
         places, labels = shade.levels(len(draw.MARKERS))
         for k in range(len(labels)):
