@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -26,11 +26,11 @@ _NUMBERS: dict[Any, np.dtype[Any]] = {
 
 
 def _frame(frame: Any) -> nw.DataFrame[Any]:
-    return nw.from_native(frame, eager_only=True)
+    return cast("nw.DataFrame[Any]", nw.from_native(frame, eager_only=True))
 
 
 def _series(column: Any) -> nw.Series[Any]:
-    return nw.from_native(column, series_only=True)
+    return cast("nw.Series[Any]", nw.from_native(column, series_only=True))
 
 
 class _Columnar(Library):

@@ -101,7 +101,7 @@ def as_objects(cells: Any) -> NDArray[Any]:
 
 def numeric_cells(array: NDArray[Any]) -> Cells:
     """The cells of a numeric array, with what float64 cannot hold of 64-bit integers."""
-    values = np.require(array, np.float64, "CA")
+    values = np.require(array, np.float64, ("C", "A"))
     if array.dtype.kind not in "iu" or array.itemsize < 8 or not (np.abs(values) >= 2**53).any():
         return Cells(values)
     low = array & 0xFFFFFFFF
@@ -273,4 +273,4 @@ def changed(before: Plain, after: Plain) -> Flags:
     coder = Coder.fit(before)
     (old, old_rest), (new, new_rest) = coder.encode(before), coder.encode(after)
     lost = (old != new) | (old_rest != new_rest)
-    return np.where(np.isnan(old), ~np.isnan(new) | (new_rest == _FOREIGN), lost)
+    return np.asarray(np.where(np.isnan(old), ~np.isnan(new) | (new_rest == _FOREIGN), lost))

@@ -22,7 +22,7 @@ def _series(cells: Any) -> Any:
 
 class Pandas(Library):
     def copy(self, frame: Any) -> Any:
-        swapped = {}
+        swapped: dict[Hashable, np.dtype[Any]] = {}
         for dtype in set(frame.dtypes.tolist()):
             if isinstance(dtype, np.dtype) and (dtype.kind in "cfV" or not dtype.isnative):
                 labels = frame.columns[[each == dtype for each in frame.dtypes.tolist()]]
@@ -93,7 +93,7 @@ class Pandas(Library):
         if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories):
             levels = self.plain(pd.Series(dtype.categories.to_flat_index()))
             return replace(levels.take(column.array.codes), nulls=nulls, category=True)
-        numbers = getattr(dtype, "numpy_dtype", np.dtype(object))
+        numbers: Any = getattr(dtype, "numpy_dtype", np.dtype(object))
         if numbers.kind in NUMERIC:
             return Plain(column.to_numpy(dtype=numbers, na_value=numbers.type(0).item()), nulls)
         return Plain(column.to_numpy(dtype=object), nulls)
