@@ -19,9 +19,11 @@ constexpr double kRound = 6755399441055744.0;  // adding 1.5 * 2^52 rounds to an
 constexpr std::size_t kRun = 32;
 
 // Each step is taken for a whole run before the next, so that no step waits for the one before.
-NEARSHAP_WIDE void halve_runs(double* values, std::size_t count, double most) {
+template <std::size_t Bytes>
+NEARSHAP_INLINE void halve_by(double* values, std::size_t count, double most) {
+  constexpr std::size_t kStep = kLanes<double, Bytes>;
   for (double* run = values; run != values + count; run += kRun) {
-    alignas(32) double rest[kRun], power[kRun];
+    alignas(Bytes) double rest[kRun], power[kRun];
 #pragma omp simd
     for (std::size_t i = 0; i < kRun; ++i) {
       const double shifted = kRound - run[i];
@@ -31,22 +33,26 @@ NEARSHAP_WIDE void halve_runs(double* values, std::size_t count, double most) {
       rest[i] = run[i] < most ? part : 0.0;
       power[i] = run[i] < most ? whole : 0.0;
     }
-    Lanes<double> r, sums[kRun / 4];
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / 4; ++v) {
-      load(r, rest + 4 * v);
+    Lanes<double, Bytes> r, sums[kRun / kStep];
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / kStep; ++v) {
+      load(r, rest + kStep * v);
       sums[v] = r * kSeries[0] + kSeries[1];
     }
     for (std::size_t k = 2; k < std::size(kSeries); ++k) {
-      NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / 4; ++v) {
-        load(r, rest + 4 * v);
+      NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / kStep; ++v) {
+        load(r, rest + kStep * v);
         sums[v] = sums[v] * r + kSeries[k];
       }
     }
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / 4; ++v) {
-      load(r, power + 4 * v);
-      store(sums[v] * r, run + 4 * v);
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRun / kStep; ++v) {
+      load(r, power + kStep * v);
+      store(sums[v] * r, run + kStep * v);
     }
   }
+}
+
+NEARSHAP_WIDEST void halve_runs(double* values, std::size_t count, double most) {
+  NEARSHAP_IS_WIDEST ? halve_by<64>(values, count, most) : halve_by<32>(values, count, most);
 }
 
 }  // namespace

@@ -14,20 +14,30 @@
 #define NEARSHAP_UNROLL
 #endif
 
+// NEARSHAP_WIDE with an AVX-512 version too, which runs wherever NEARSHAP_IS_WIDEST is true.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define NEARSHAP_WIDEST \
+  __attribute__((target_clones("default", "arch=x86-64-v3", "arch=x86-64-v4")))
+#define NEARSHAP_IS_WIDEST __builtin_cpu_supports("x86-64-v4")
+#else
+#define NEARSHAP_WIDEST
+#define NEARSHAP_IS_WIDEST false
+#endif
+
 namespace nearshap {
 
-// Lanes<T> is 32 bytes of numbers that are worked on together, for kernels that must keep their
-// sums in registers.
-template <class T>
-constexpr std::size_t kLanes = 32 / sizeof(T);
+// Lanes<T> is 32 (or `Bytes`) bytes of numbers that are worked on together, for kernels that must
+// keep their sums in registers.
+template <class T, std::size_t Bytes = 32>
+constexpr std::size_t kLanes = Bytes / sizeof(T);
 
-template <class T>
+template <class T, std::size_t Bytes>
 struct LanesOf {
 #if defined(__GNUC__)
-  typedef T Type __attribute__((vector_size(32)));
+  typedef T Type __attribute__((vector_size(Bytes)));
 #else
   struct Type {
-    T at[kLanes<T>];
+    T at[kLanes<T, Bytes>];
 
     friend Type operator-(T a, Type b) {
       for (T& lane : b.at) lane = a - lane;
@@ -42,26 +52,26 @@ struct LanesOf {
       return a;
     }
     friend Type operator*(Type a, const Type& b) {
-      for (std::size_t i = 0; i < kLanes<T>; ++i) a.at[i] *= b.at[i];
+      for (std::size_t i = 0; i < kLanes<T, Bytes>; ++i) a.at[i] *= b.at[i];
       return a;
     }
     void operator+=(const Type& b) {
-      for (std::size_t i = 0; i < kLanes<T>; ++i) at[i] += b.at[i];
+      for (std::size_t i = 0; i < kLanes<T, Bytes>; ++i) at[i] += b.at[i];
     }
   };
 #endif
 };
 
-template <class T>
-using Lanes = typename LanesOf<T>::Type;
+template <class T, std::size_t Bytes = 32>
+using Lanes = typename LanesOf<T, Bytes>::Type;
 
-template <class T>
-NEARSHAP_INLINE void load(Lanes<T>& lanes, const T* from) {
+template <class Vector, class T>
+NEARSHAP_INLINE void load(Vector& lanes, const T* from) {
   std::memcpy(&lanes, from, sizeof lanes);
 }
 
-template <class T>
-NEARSHAP_INLINE void store(const Lanes<T>& lanes, T* to) {
+template <class Vector, class T>
+NEARSHAP_INLINE void store(const Vector& lanes, T* to) {
   std::memcpy(to, &lanes, sizeof lanes);
 }
 

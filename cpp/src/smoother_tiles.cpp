@@ -18,20 +18,20 @@ constexpr float kLeastSingle = 0x1p-50f;
 constexpr double kMostNorm = 2e4;
 constexpr double kSlack = 12;
 
-template <class T, std::size_t Count>
-using Block = Lanes<T>[Count][kRows / kLanes<T>];
+template <class T, std::size_t Count, std::size_t Bytes>
+using Block = Lanes<T, Bytes>[Count][kRows / kLanes<T, Bytes>];
 
 // sums[c][row] += sum over k of lanes[k][row] * scalars[c * across + k].
-template <class T, std::size_t Count>
+template <class T, std::size_t Count, std::size_t Bytes>
 NEARSHAP_INLINE void add_product(const T* lanes, std::size_t depth, const T* scalars,
-                                 std::size_t across, Block<T, Count>& sums) {
+                                 std::size_t across, Block<T, Count, Bytes>& sums) {
   // The side with fewer vectors is held in registers, beside the sums.
-  constexpr std::size_t kVectors = kRows / kLanes<T>, kHeld = kVectors == 2 ? 2 : 1;
-  Lanes<T> rows[kHeld];
+  constexpr std::size_t kVectors = kRows / kLanes<T, Bytes>, kHeld = kVectors == 2 ? 2 : 1;
+  Lanes<T, Bytes> rows[kHeld];
   for (std::size_t k = 0; k < depth; ++k, lanes += kRows) {
     NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; v += kHeld) {
       NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) {
-        load(rows[i], lanes + (v + i) * kLanes<T>);
+        load(rows[i], lanes + (v + i) * kLanes<T, Bytes>);
       }
       NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
         NEARSHAP_UNROLL for (std::size_t i = 0; i < kHeld; ++i) {
@@ -42,45 +42,46 @@ NEARSHAP_INLINE void add_product(const T* lanes, std::size_t depth, const T* sca
   }
 }
 
-template <class T, std::size_t Count>
-NEARSHAP_INLINE void store_block(const Block<T, Count>& sums, T* out) {
+template <class T, std::size_t Count, std::size_t Bytes>
+NEARSHAP_INLINE void store_block(const Block<T, Count, Bytes>& sums, T* out) {
   NEARSHAP_UNROLL for (std::size_t c = 0; c < Count; ++c) {
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / kLanes<T>; ++v) {
-      store(sums[c][v], out + c * kRows + v * kLanes<T>);
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / kLanes<T, Bytes>; ++v) {
+      store(sums[c][v], out + c * kRows + v * kLanes<T, Bytes>);
     }
   }
 }
 
-template <std::size_t Count, class T>
+template <std::size_t Count, std::size_t Bytes, class T>
 NEARSHAP_INLINE void add_columns(const T* weights, const T* columns, double* out) {
-  Block<T, Count> sums = {};
-  add_product<T, Count>(weights, kAnchors, columns, kAnchors, sums);
-  alignas(32) T results[Count * kRows];
-  store_block<T, Count>(sums, results);
+  Block<T, Count, Bytes> sums = {};
+  add_product<T, Count, Bytes>(weights, kAnchors, columns, kAnchors, sums);
+  alignas(64) T results[Count * kRows];
+  store_block<T, Count, Bytes>(sums, results);
 #pragma omp simd
   for (std::size_t i = 0; i < Count * kRows; ++i) out[i] += results[i];
 }
 
 // As many columns at a time as the registers hold.
-template <class T>
+template <std::size_t Bytes, class T>
 NEARSHAP_INLINE void add_table(const T* weights, const Table<T>& table, std::size_t start,
                                double* out) {
-  constexpr std::size_t kStep = sizeof(T) == 8 ? 3 : 6;
+  constexpr std::size_t kStep = 12 * kLanes<T, Bytes> / kRows;
   const T* tile = table.tile(start);
   std::size_t c = 0;
   for (; c + kStep <= table.columns; c += kStep) {
-    add_columns<kStep>(weights, tile + c * kAnchors, out + c * kRows);
+    add_columns<kStep, Bytes>(weights, tile + c * kAnchors, out + c * kRows);
   }
   for (; c + 2 <= table.columns; c += 2)
-    add_columns<2>(weights, tile + c * kAnchors, out + c * kRows);
-  if (c < table.columns) add_columns<1>(weights, tile + c * kAnchors, out + c * kRows);
+    add_columns<2, Bytes>(weights, tile + c * kAnchors, out + c * kRows);
+  if (c < table.columns) add_columns<1, Bytes>(weights, tile + c * kAnchors, out + c * kRows);
 }
 
-// Adds one tile of anchors. `tile` holds -log2 of their weights, and is overwritten.
-NEARSHAP_WIDE void absorb(const Payload& payload, std::size_t start, double* tile, Sums& sums) {
+template <std::size_t Bytes>
+NEARSHAP_INLINE void absorb_by(const Payload& payload, std::size_t start, double* tile,
+                               Sums& sums) {
   halve(tile, kAnchors * kRows, kMostHalvings);
-  alignas(32) double mass[kRows] = {}, square_mass[kRows] = {};
-  alignas(32) float singles[kAnchors * kRows], squares[kAnchors * kRows];
+  alignas(64) double mass[kRows] = {}, square_mass[kRows] = {};
+  alignas(64) float singles[kAnchors * kRows], squares[kAnchors * kRows];
   for (std::size_t l = 0; l < kAnchors; ++l) {
 #pragma omp simd
     for (std::size_t r = 0; r < kRows; ++r) {
@@ -96,9 +97,15 @@ NEARSHAP_WIDE void absorb(const Payload& payload, std::size_t start, double* til
     sums.mass()[r] += mass[r];
     sums.square_mass()[r] += square_mass[r];
   }
-  add_table(tile, payload.values, start, sums.values());
-  add_table(singles, payload.errors, start, sums.errors());
-  add_table(squares, payload.variances, start, sums.variances());
+  add_table<Bytes>(tile, payload.values, start, sums.values());
+  add_table<Bytes>(singles, payload.errors, start, sums.errors());
+  add_table<Bytes>(squares, payload.variances, start, sums.variances());
+}
+
+// Adds one tile of anchors. `tile` holds -log2 of their weights, and is overwritten.
+NEARSHAP_WIDEST void absorb(const Payload& payload, std::size_t start, double* tile, Sums& sums) {
+  NEARSHAP_IS_WIDEST ? absorb_by<64>(payload, start, tile, sums)
+                     : absorb_by<32>(payload, start, tile, sums);
 }
 
 NEARSHAP_WIDE void transpose(const double* const* rows, const double* factors, std::size_t start,
@@ -114,21 +121,31 @@ NEARSHAP_WIDE void transpose(const double* const* rows, const double* factors, s
   }
 }
 
-// Fills the tile from `lanes`: a line of shifts, then the rows' numbers, then their categories.
-NEARSHAP_WIDE void multiply(const double* lanes, const double* anchors, std::size_t depth,
-                            std::span<const double> mismatches, double* __restrict tile) {
-  const std::size_t width = depth + mismatches.size();
-  for (std::size_t l = 0; l < kAnchors; l += 3) {
-    Block<double, 3> sums;
-    NEARSHAP_UNROLL for (std::size_t v = 0; v < kRows / 4; ++v) {
-      Lanes<double> shift;
-      load(shift, lanes + 4 * v);
-      NEARSHAP_UNROLL for (std::size_t c = 0; c < 3; ++c) sums[c][v] =
-          shift + anchors[(l + c) * width];
+template <std::size_t Bytes>
+NEARSHAP_INLINE void multiply_numbers(const double* lanes, const double* anchors, std::size_t depth,
+                                      std::size_t width, double* tile) {
+  constexpr std::size_t kVectors = kRows / kLanes<double, Bytes>, kStep = 12 / kVectors;
+  for (std::size_t l = 0; l < kAnchors; l += kStep) {
+    Block<double, kStep, Bytes> sums;
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
+      Lanes<double, Bytes> shift;
+      load(shift, lanes + v * kLanes<double, Bytes>);
+      NEARSHAP_UNROLL for (std::size_t c = 0; c < kStep; ++c) {
+        sums[c][v] = shift + anchors[(l + c) * width];
+      }
     }
-    add_product<double, 3>(lanes + kRows, depth - 1, anchors + l * width + 1, width, sums);
-    store_block<double, 3>(sums, tile + l * kRows);
+    add_product<double, kStep, Bytes>(lanes + kRows, depth - 1, anchors + l * width + 1, width,
+                                      sums);
+    store_block<double, kStep, Bytes>(sums, tile + l * kRows);
   }
+}
+
+// Fills the tile from `lanes`: a line of shifts, then the rows' numbers, then their categories.
+NEARSHAP_WIDEST void multiply(const double* lanes, const double* anchors, std::size_t depth,
+                              std::span<const double> mismatches, double* __restrict tile) {
+  const std::size_t width = depth + mismatches.size();
+  NEARSHAP_IS_WIDEST ? multiply_numbers<64>(lanes, anchors, depth, width, tile)
+                     : multiply_numbers<32>(lanes, anchors, depth, width, tile);
   for (std::size_t j = 0; j < mismatches.size(); ++j) {
     const double *x = lanes + (depth + j) * kRows, mismatch = mismatches[j];
     for (std::size_t l = 0; l < kAnchors; ++l) {
@@ -140,7 +157,7 @@ NEARSHAP_WIDE void multiply(const double* lanes, const double* anchors, std::siz
 }
 
 // The least of each row's exponents.
-NEARSHAP_WIDE void find_least(const double* tile, double* __restrict least) {
+NEARSHAP_WIDEST void find_least(const double* tile, double* __restrict least) {
   double low[kRows];
   std::ranges::fill(low, kInfinity);
   for (std::size_t l = 0; l < kAnchors; ++l, tile += kRows) {
