@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "nearshap/pool.hpp"
 #include "simd.hpp"
@@ -116,6 +117,7 @@ SharedGame::SharedGame(const Context& context, std::size_t row,
     const auto own = weights.subspan(v * distinct.size(), distinct.size());
     rests_on_one_.push_back(rests_on_one(own));
     for (const auto l : references) weights_.push_back(dropped_ ? prior[l] : own[l]);
+    for (const auto l : references) empty_weights_.push_back(own[l]);
     for (std::size_t k = 0; k < context.outputs(); ++k) {
       double mean = 0;
       for (const auto l : references) mean += own[l] * context.reference_outputs(distinct[l], k);
@@ -221,7 +223,12 @@ void SharedGame::add_empty(std::span<const double> coefficients, std::span<doubl
     }
   }
   const std::uint64_t counted = clipped_;
+  // Summed terms can overflow, and then give other weights than those of the base values.
+  auto tables = std::exchange(table_of_, std::vector(context_.variants(), kNoTable));
+  weights_.swap(empty_weights_);
   add({1, planes.data(), coefficients.data(), outputs.data()}, values);
+  weights_.swap(empty_weights_);
+  table_of_ = std::move(tables);
   clipped_ = counted;
 }
 

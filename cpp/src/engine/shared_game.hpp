@@ -58,6 +58,7 @@ class SharedGame {
   std::span<const std::uint32_t> references_, players_;
   const bool dropped_;
   std::vector<double> weights_;  // variants x references: the priors, if they vary by coalition
+  std::vector<double> empty_weights_;  // the same for the empty coalition, as in the base values
   std::vector<double> copies_, root_copies_;
   // For Over::dropped, -log(weight) is a variant's precision times the sum of the terms of the
   // players left out. Variants with one bandwidth for all columns share a table of terms.

@@ -59,8 +59,9 @@ class LocalLinear(LocalExplainer):
         self._ridge = positive("ridge", ridge)
         cells, numeric = table.cells.values, ~table.categorical
         present = np.isfinite(cells)
-        mass = table.weights @ present
-        total = table.weights @ np.where(present, cells, 0)
+        shares = table.weights / table.weights.max() / len(table)  # so that no sum overflows
+        mass = shares @ present
+        total = shares @ np.where(present, cells, 0)
         self._mean = np.where(numeric, total / np.where(mass > 0, mass, 1), 0)
         self._unit = np.where(numeric, table.standard_scale, 1)
         self._gappy = np.flatnonzero(numeric & ~present.all(0))
@@ -112,7 +113,14 @@ class LocalLinear(LocalExplainer):
     def _standardised(self, cells: Floats) -> Floats:
         """A missing number stands at the mean, with a flag in a column of its own."""
         absent = ~np.isfinite(cells) & ~self._background.categorical
-        numbers = np.where(absent, 0, (cells - self._mean) / self._unit)
+        with np.errstate(over="ignore"):
+            numbers = np.where(absent, 0, (cells - self._mean) / self._unit)
+        far = (np.abs(numbers) > 1e150).any(0) & ~self._background.categorical
+        if far.any():
+            raise ValueError(
+                f"column {self._background.column_names[far.argmax()]!r} has a cell too far from "
+                "its mean for a linear fit: its square would overflow"
+            )
         return np.hstack([numbers, absent[:, self._gappy]])
 
     def _in_own_units(self, cells: Floats, coefficients: Floats, local: Floats) -> dict[str, Any]:
