@@ -101,7 +101,9 @@ class Explainer(BaseExplainer):
             penalty: keep only the features whose absolute value exceeds this, likewise.
             progress: None shows a bar on long work in a terminal or notebook.
         """
-        variants = Variants(self._background, [neighbourhood])
+        variants = (
+            self._marginal if neighbourhood is None else Variants(self._background, [neighbourhood])
+        )
         options = self._options(variants, budget, seed, tol, select, penalty)
         rows = self._background.align(X)
         return self._explanation(rows, variants, self._run(rows, variants, options, progress))
@@ -129,7 +131,12 @@ class Explainer(BaseExplainer):
         return self._sweep(rows, variants, self._run(rows, variants, options, progress))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_references"}
+        cached = ("_marginal", "_references")
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    @cached_property
+    def _marginal(self) -> Variants:
+        return Variants(self._background, [None])
 
     @cached_property
     def _references(self) -> core.References:

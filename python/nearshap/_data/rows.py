@@ -67,7 +67,7 @@ class Rows(ABC):
     def slice(self, start: int, stop: int) -> Self:
         if start == 0 and stop >= len(self):
             return self
-        return self.take(builtins.slice(start, stop))
+        return self if start == 0 and stop >= len(self) else self.take(builtins.slice(start, stop))
 
     def take(self, rows: Selection) -> Self:
         part = self.holding(self._take(rows))
