@@ -1,1 +1,17 @@
 """Measurements of nearshap beside its peers. Run a module with `python -m benchmarks.NAME`."""
+
+# Those that run beside the newest peers. `networks` and `paper` need PyTorch instead.
+NAMES = (
+    "race",
+    "field",
+    "neighbourhoods",
+    "overhead",
+    "sizes",
+    "serving",
+    "pipeline",
+    "trees",
+    "scaling",
+    "smoother",
+    "local_fits",
+    "coverage",
+)

@@ -1,6 +1,5 @@
 """How often 95% intervals hold the truth, for each kind of error and each variant."""
 
-import argparse
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearshap as ns
-from benchmarks.measure import print_table
+from benchmarks.measure import is_quick, print_table
 
 Array = NDArray[np.float64]
 Model = Callable[[Array], Array]
@@ -213,9 +212,7 @@ def report(title: str, tallies: dict[str, dict[tuple[str, str], Flags]]) -> None
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a small run")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     warnings.simplefilter("ignore", ns.FewReferencesWarning)
     rng = np.random.default_rng(0)
 

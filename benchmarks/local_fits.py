@@ -1,6 +1,5 @@
 """LIME beside the lime package, and the local linear model beside scikit-learn's Ridge."""
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +8,7 @@ from lime.lime_tabular import LimeTabularExplainer
 from sklearn.linear_model import Ridge
 
 import nearshap as ns
-from benchmarks.measure import Counted, print_table, relative_error, timed
+from benchmarks.measure import Counted, is_quick, print_table, relative_error, timed
 from benchmarks.workloads import Array, workload
 
 Predict = Callable[[Array], Array]
@@ -46,9 +45,7 @@ def with_ridge(model: Predict, background: Array, X: Array, sigma: float) -> Arr
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a small run that checks the answers")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     n, rng = 10 if quick else 100, np.random.default_rng(0)
     data, slopes = rng.normal(size=(2_000 + 10 * n, 12)), rng.normal(size=12) / 3
     background, X = data[:2_000], data[2_000:]

@@ -1,5 +1,6 @@
 """Clocks, errors and tables shared by the benchmarks."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -8,30 +9,41 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Result = TypeVar("Result")
+Clock = Callable[[], float]
+
+
+def is_quick(description: str | None) -> bool:
+    """Reads the command line of a benchmark whose only option is --quick."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="a few seconds, on bundled data")
+    return bool(parser.parse_args().quick)
 
 
 class Counted:
     """Wraps a model, to count its rows and the seconds spent inside it."""
 
-    def __init__(self, model: Callable[[Any], Any]) -> None:
+    def __init__(self, model: Callable[[Any], Any], clock: Clock = time.perf_counter) -> None:
         self._model = model
+        self._clock = clock
         self.rows = 0
         self.seconds = 0.0
 
     def __call__(self, rows: Any) -> Any:
-        outputs, seconds = timed(lambda: self._model(rows))
+        outputs, seconds = timed(lambda: self._model(rows), clock=self._clock)
         self.rows += len(rows)
         self.seconds += seconds
         return outputs
 
 
-def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
+def timed(
+    work: Callable[[], Result], repeats: int = 1, clock: Clock = time.perf_counter
+) -> tuple[Result, float]:
     """The result of `work`, and the least seconds that it took."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return result, min(seconds)
 
 

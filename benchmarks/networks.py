@@ -1,6 +1,5 @@
 """DeepExplainer beside shap's DeepExplainer and Captum's DeepLiftShap, with 100 references."""
 
-import argparse
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 import nearshap as ns
 from benchmarks import mnist
-from benchmarks.measure import print_table, relative_error, timed
+from benchmarks.measure import is_quick, print_table, relative_error, timed
 
 REFERENCES = 100
 # Rounding decides near ties in max pooling, and with them a few references' credit.
@@ -120,9 +119,7 @@ def race(case: Case, repeats: int) -> tuple[list[object], list[object]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a seconds-long run")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     with warnings.catch_warnings(action="ignore"):  # Captum announces its hooks
         results = [race(case, 1 if quick else 2) for case in cases(quick)]
     times, errors = zip(*results, strict=True)

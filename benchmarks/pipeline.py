@@ -1,6 +1,5 @@
 """Adult as a raw frame through a Pipeline: the share of the time that is the library's own."""
 
-import argparse
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import nearshap as ns
 from benchmarks import datasets
-from benchmarks.measure import Counted, print_table, relative_error, timed
+from benchmarks.measure import Counted, is_quick, print_table, relative_error, timed
 
 CONTAINERS: dict[str, Callable[[Any], Any]] = {
     "pandas": lambda frame: frame,
@@ -67,9 +66,7 @@ def measure(name: str, model: Any, explain: Callable[[Counted], Any], truth: Any
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a small run that checks the answers")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     warnings.simplefilter("ignore", ns.FewReferencesWarning)
     frame, target = generated() if quick else adult()

@@ -1,13 +1,12 @@
 """Smoothed SHAP beside chunked NumPy."""
 
-import argparse
 import warnings
 from functools import partial
 
 import numpy as np
 
 import nearshap as ns
-from benchmarks.measure import print_table, relative_error, timed
+from benchmarks.measure import is_quick, print_table, relative_error, timed
 from benchmarks.workloads import Array
 
 FEATURES = 12
@@ -75,9 +74,7 @@ def chunked(e: ns.Explanation, X: Array, chunk: int, errors: bool) -> dict[str, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a small run that checks the answers")
-    n, count = (2_000, 1_000) if parser.parse_args().quick else (100_000, 10_000)
+    n, count = (2_000, 1_000) if is_quick(__doc__) else (100_000, 10_000)
     warnings.simplefilter("ignore", ns.FewReferencesWarning)
     rng = np.random.default_rng(0)
     e, X = anchors(count, rng), rng.normal(size=(n, FEATURES))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.typing import NDArray
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
@@ -104,3 +104,20 @@ def workload(name: str) -> Workload:
     with warnings.catch_warnings(action="ignore"):  # default networks stop before they converge
         fitted = model(random_state=0).fit(X[train], y[train])
     return Workload(name, fitted, partial(output, fitted), X[train], X[test], y[train])
+
+
+def narrow_workload() -> Workload:
+    """Ten features that scikit-learn ships, for quick runs."""
+    X, y = load_diabetes(return_X_y=True)
+    fitted = LGBMRegressor(n_estimators=20, verbose=-1).fit(X[:400], y[:400])
+    return Workload("diabetes", fitted, partial(_raw_score, fitted), X[:400], X[400:], y[:400])
+
+
+def near_free(columns: int, rows: int, references: int = 100) -> Workload:
+    """A model that costs next to nothing, so that the library's own time shows."""
+    rng = np.random.default_rng(0)
+    slopes = rng.normal(size=columns) / np.sqrt(columns)
+    train, test = (rng.normal(size=(count, columns)) for count in (references, rows))
+    return Workload(
+        "near-free", None, lambda batch: np.tanh(batch @ slopes), train, test, np.empty(0)
+    )

@@ -1,0 +1,82 @@
+"""Exact answers, Neighbourhood SHAP and sweeps, on a black box."""
+
+from functools import partial
+
+import numpy as np
+from shap.utils._legacy import DenseData
+
+import nearshap as ns
+from benchmarks import contestants
+from benchmarks.contestants import Model
+from benchmarks.course import COLUMNS, ROWS, Course, Score, deal
+from benchmarks.measure import is_quick, print_table, timed
+from benchmarks.truth import truth
+from benchmarks.workloads import Array, Workload, narrow_workload, workload
+
+NEAR = ns.Neighbourhood(2.0)
+_SHAP_COALITIONS = 256
+
+
+def against(title: str, ours: Score, peers: dict[str, Score]) -> None:
+    table = [(name, *s.cells(), s.seconds / ours.seconds) for name, s in peers.items()]
+    print_table(title, ["", *COLUMNS, "Times as long"], [("nearshap", *ours.cells(), 1.0), *table])
+
+
+def exact(load: Workload, X: Array) -> None:
+    course = Course(load.predict, load.background(), deal(X, truth(load, X)[0]))
+    contestants.shap_exact(load.predict, load.background(2), X[:1])  # it compiles on first use
+    peers = {
+        "shap Kernel, an estimate": course.score(contestants.shap_kernel),
+        "shap Exact": course.score(contestants.shap_exact),
+    }
+    assert peers["shap Exact"].error < 1e-9
+    against(f"The exact answer, {load.name}", course.score(contestants.nearshap_exact), peers)
+
+
+def weighted(load: Workload, X: Array, references: int) -> None:
+    def ours(model: Model, background: Array, X: Array, budget: int | None, seed: int) -> Array:
+        explainer = ns.Explainer(model, background)
+        return explainer(X, neighbourhood=NEAR, budget=budget, seed=seed).values
+
+    def peer(model: Model, background: Array, X: Array, budget: int | None, seed: int) -> Array:
+        names = list(range(X.shape[1]))
+        values = [
+            contestants.shap_kernel(model, DenseData(background, names, None, w), x, budget, seed)
+            for x, w in zip(X, trees.reference_weights(X, NEAR), strict=True)
+        ]
+        return np.array(values)
+
+    background = load.background(references)
+    trees = ns.TreeExplainer(load.fitted, background)
+    course = Course(load.predict, background, deal(X, trees(X, neighbourhood=NEAR).values))
+    theirs = course.score(peer, _SHAP_COALITIONS * references)
+    title = f"Neighbourhood SHAP, {load.name}, {references:,} references"
+    against(title, course.match(ours, theirs.error), {"shap Kernel, given the weights": theirs})
+
+
+def sweep(load: Workload, X: Array) -> None:
+    bandwidths = np.geomspace(2, 20, 50)
+    explainer = ns.Explainer(load.predict, load.background(), method="exact")
+    marginal, alone = timed(lambda: explainer(X), repeats=2)
+    table = [("one marginal call", marginal.model_rows // len(X), 1e3 * alone / len(X), 1.0)]
+    for over in ("all", "dropped"):
+        swept, seconds = timed(partial(explainer.sweep, X, bandwidths, over=over), repeats=2)
+        np.testing.assert_allclose(swept.marginal.values, marginal.values, atol=1e-8)
+        rows = swept.model_rows // len(X)
+        table.append(
+            (f'50 bandwidths, `over="{over}"`', rows, 1e3 * seconds / len(X), seconds / alone)
+        )
+    print_table(f"An exact sweep, {load.name}", ["", "Model rows", "ms", "Times as long"], table)
+
+
+def main() -> None:
+    quick = is_quick(__doc__)
+    adult, bike = [narrow_workload()] * 2 if quick else map(workload, ("adult", "bike"))
+    rows = 1 if quick else ROWS
+    exact(adult, adult.test[:rows])
+    weighted(bike, bike.test[:rows], 100 if quick else 2_000)
+    sweep(bike, bike.test[:rows])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The library's own time for each model row, and what a second thread does."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import nearshap as ns
+from benchmarks import contestants
+from benchmarks.contestants import Contestant
+from benchmarks.course import Course, deal
+from benchmarks.measure import Counted, is_quick, print_table, timed
+from benchmarks.workloads import Array, Workload, narrow_workload, near_free
+
+_BATCH_CELLS, _BATCH_ROWS = 1 << 20, 1 << 16
+
+
+def nanoseconds(load: Workload, contestant: Contestant, rows: int) -> float:
+    """Library time for one model row: the least of three runs."""
+    X = load.test[:rows]
+    close = ns.Explainer(load.predict, load.train)(X, budget=100_000, seed=99).values
+    course = Course(load.predict, load.train, deal(X, close))
+    scores = [course.score(contestant) for _ in range(3)]
+    assert scores[0].error < 0.5
+    return min(1e9 * (s.seconds - s.model_seconds) / s.rows for s in scores)
+
+
+def per_row(quick: bool) -> None:
+    table = []
+    for columns in (12,) if quick else (12, 64, 256):
+        load = near_free(columns, 3 if quick else 150)
+        batch = np.ones((min(_BATCH_ROWS, _BATCH_CELLS // columns), columns))
+        copy = 1e9 * timed(lambda: [len(batch.copy()) for _ in range(20)], 3)[1] / 20 / len(batch)  # noqa: B023
+        ours = nanoseconds(load, contestants.nearshap, len(load.test))
+        peers = [contestants.shap_kernel, contestants.shap_permutation][: 1 if quick else 2]
+        best = min(nanoseconds(load, peer, 3) for peer in peers)
+        table.append((columns, ours, copy, best, ours / copy, best / ours))
+    header = ["Features", "nearshap", "Copy", "shap", "nearshap / copy", "shap / nearshap"]
+    print_table("Library nanoseconds for one model row", header, table)
+
+
+def scaling(size: int) -> None:
+    free, trees = near_free(12, size, 2_000), narrow_workload()
+    near, dropped = ns.Neighbourhood(), ns.Neighbourhood(3.0, over="dropped")
+    many, few = (ns.Explainer(free.predict, free.background(n)) for n in (2_000, 100))
+    forest = ns.TreeExplainer(trees.fitted, trees.train)
+    smoother = ns.Smoother(few(free.train, budget=500), neighbourhood=ns.Neighbourhood(2.0))
+    diabetes = np.resize(trees.test, (size, 10)) + free.test[:, :10] / 100
+    kernels: dict[str, Callable[[], Array]] = {
+        "Weights by the `auto` rule": lambda: many.reference_weights(free.test[: size // 4], near),
+        "`Smoother`": lambda: smoother(free.test).values,
+        "`TreeExplainer`, neighbourhood": lambda: forest(diabetes, neighbourhood=near).values,
+        "`Explainer`, near-free model": lambda: few(free.test[: size // 40]).values,
+        'The same, `over="dropped"`': lambda: (
+            few(free.test[: size // 80], neighbourhood=dropped).values
+        ),
+    }
+    table = []
+    for name, kernel in kernels.items():
+        runs = []
+        for threads in (1, 2):
+            with threadpool_limits({"openmp": threads, "blas": 1}):
+                runs.append(timed(kernel, repeats=3))
+        (one, slow), (two, fast) = runs
+        np.testing.assert_array_equal(one, two)
+        table.append((name, slow, fast, slow / fast))
+    print_table("Two threads", ["Work", "One thread, s", "Two, s", "Speed-up"], table)
+
+
+def idle_workers(rows: int) -> None:
+    """A model on the BLAS's own threads, beside steps of ours that are long enough to thread."""
+
+    def network(weights: Array, batch: Array) -> Array:
+        return np.asarray(np.maximum(batch @ weights, 0) @ weights[0])
+
+    load, table = near_free(64, rows), []
+    for threads in (1, 2):
+        runs = []
+        for _ in range(3):
+            model = Counted(partial(network, load.train[:64].copy()))
+            explainer = ns.Explainer(model, load.train, threads=threads)
+            explainer(load.test, neighbourhood=ns.Neighbourhood(9.0, over="dropped"))
+            runs.append(1e9 * model.seconds / model.rows)
+        table.append((threads, min(runs)))
+    print_table("A threaded model", ["nearshap's threads", "Model ns for one row"], table)
+
+
+def main() -> None:
+    quick = is_quick(__doc__)
+    per_row(quick)
+    scaling(80 if quick else 20_000)
+    idle_workers(1 if quick else 60)
+
+
+if __name__ == "__main__":
+    main()

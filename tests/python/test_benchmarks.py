@@ -1,0 +1,18 @@
+"""The benchmarks check their own answers; running them small keeps them working."""
+
+import importlib
+import sys
+
+import pytest
+
+from benchmarks import NAMES
+
+
+@pytest.mark.filterwarnings("ignore::nearshap.FewReferencesWarning")
+@pytest.mark.parametrize("name", [*NAMES, "networks"])
+def test_a_quick_run_prints_its_table(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NEARSHAP_DATA", raising=False)
+    monkeypatch.setattr(sys, "argv", [name, "--quick"])
+    importlib.import_module(f"benchmarks.{name}").main()
+    assert "| --- |" in capsys.readouterr().out
