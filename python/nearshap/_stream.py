@@ -15,13 +15,14 @@ def streaming(
     """The `iter` method for a class whose `__call__` is `call`."""
     signature = inspect.signature(call)
     owner, rows, *keywords = signature.parameters.values()
+    first = [owner, rows.replace(name="chunks", annotation=Iterable[Any])]
     signature = signature.replace(
-        parameters=[owner, rows.replace(name="chunks", annotation=Iterable[Any]), *keywords],
+        parameters=[*(each.replace(kind=each.POSITIONAL_ONLY) for each in first), *keywords],
         return_annotation=Iterator[signature.return_annotation],  # type: ignore[name-defined]
     )
 
     def iter(
-        self: Owner, chunks: Iterable[Any], *args: Options.args, **options: Options.kwargs
+        self: Owner, chunks: Iterable[Any], /, *args: Options.args, **options: Options.kwargs
     ) -> Iterator[Result]:
         """Explain a stream of tables, yielding one result for each, with the options of a call.
 

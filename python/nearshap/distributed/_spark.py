@@ -1,7 +1,7 @@
 """Spark DataFrames."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -68,7 +68,11 @@ class _Parcel:
 
 
 def _explain_batches(
-    shared: Any, names: list[str], features: list[str], keys: list[str], batches: Iterable[Any]
+    shared: Any,
+    names: list[Hashable],
+    features: list[Hashable],
+    keys: list[Hashable],
+    batches: Iterable[Any],
 ) -> Iterator[Any]:
     import pyarrow
 
