@@ -3,7 +3,9 @@
 import inspect
 import itertools
 import multiprocessing
+import os
 import pickle
+import re
 import subprocess
 import sys
 import weakref
@@ -11,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_limits
@@ -42,7 +43,12 @@ def used(request):
 
 @pytest.fixture(scope="module")
 def spawned():
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    """Runs a function in a worker whose OpenMP reports each team that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_DISPLAY_AFFINITY", "true")
+        patch.setenv("OMP_AFFINITY_FORMAT", "team of %N")
+        pool = multiprocessing.get_context("spawn").Pool(1)
+    with pool:
         yield lambda function, *args: pool.apply_async(function, args).get(PATIENCE)
 
 
@@ -86,32 +92,29 @@ def test_a_forked_worker_gives_the_same_values_after_the_parent_used_threads(kin
             assert_same(pool.apply_async(inherited_values).get(PATIENCE), expected)
 
 
-def threads_used(kind, threads, limit):
-    """OpenMP starts a team for each thread that calls it, so a new thread's team can be counted."""
-    explainer, options = build(kind, references=1000, threads=threads)
-    if kind == "sampling":
-        options["budget"] = 2000
+def largest_teams(kind, log, settings):
+    """For each `threads=` and threadpoolctl limit, the most threads that OpenMP reports."""
     rows = table({"sampling": 100, "kernel": 8}.get(kind, 2000), seed=4)
-
-    def count():
-        before = {thread.id for thread in psutil.Process().threads()}
-        with threadpool_limits({"openmp": limit, "blas": 1}):
+    sizes = []
+    for threads, limit in settings:
+        explainer, options = build(kind, references=1000, threads=threads)
+        if kind == "sampling":
+            options["budget"] = 2000
+        with open(log, "w") as file, threadpool_limits(limit):
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
             explainer(rows, **options)
-            allowed = thread_count(0)
-        return 1 + len({thread.id for thread in psutil.Process().threads()} - before), allowed
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(count).result()
+        sizes.append(max(map(int, re.findall(r"team of (\d+)", log.read_text())), default=1))
+    return sizes
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "deep"])
-def test_the_lower_of_threads_and_threadpoolctl_is_obeyed(kind, spawned):
-    count, allowed = spawned(threads_used, kind, None, 2)
-    if allowed == 1:
-        pytest.skip("built without OpenMP")
-    assert count == 2
-    assert spawned(threads_used, kind, 1, 2)[0] == 1
-    assert spawned(threads_used, kind, 2, 1)[0] == 1
+def test_the_lower_of_threads_and_threadpoolctl_is_obeyed(kind, spawned, tmp_path):
+    with threadpool_limits(2, user_api="openmp"):
+        if thread_count(0) == 1:
+            pytest.skip("built without OpenMP")
+    settings = [(None, 2), (1, 2), (2, 1)]
+    assert spawned(largest_teams, kind, tmp_path / "log", settings) == [2, 1, 1]
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("mine"), StopIteration(), KeyboardInterrupt()])
