@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.24)
 project(nearshap VERSION 0.1.0 LANGUAGES CXX)
 
-option(NEARSHAP_PYTHON "Build the Python extension" ${SKBUILD})
+# SKBUILD is "2", which option() would take for OFF.
+set(under_pip OFF)
+if(SKBUILD)
+  set(under_pip ON)
+endif()
+option(NEARSHAP_PYTHON "Build the Python extension" ${under_pip})
 option(NEARSHAP_OPENMP "Thread the kernels with OpenMP, where the compiler has it" ON)
 option(NEARSHAP_TESTS "Build the C++ tests" OFF)
-option(NEARSHAP_CLEAN_BUILD "Speed up a first build, at the cost of rebuilds and ccache" ${SKBUILD})
+option(NEARSHAP_CLEAN_BUILD "Speed up a first build, at the cost of rebuilds and ccache" ${under_pip})
 option(NEARSHAP_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
