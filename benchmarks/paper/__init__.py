@@ -1,0 +1,1 @@
+"""The experiments of *On Locality of Local Explanation Models* (Ghalebikesabi et al., 2021)."""
