@@ -15,11 +15,12 @@ from benchmarks.datasets import load
 from benchmarks.measure import print_table
 from benchmarks.paper.run import Array, Run
 
+Background = Array | ns.Summary
+
 # Three numeric columns come first, then two_year_recid, felony and sex.
 RACE, UNRELATED = 6, 7
 CATEGORICAL = [3, 4, 5, RACE, UNRELATED]
 BANDWIDTHS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
-ATTACKED = {"marginal SHAP": None, "Neighbourhood SHAP, σ = 1": ns.Neighbourhood(1.0)}
 
 
 def people(quick: bool, rng: np.random.Generator) -> Array:
@@ -56,12 +57,13 @@ class Scaffold:
 
 
 def attack(
-    train: Array, background: Array, near: ns.Neighbourhood | None, rng: np.random.Generator
+    train: Array, background: Background, near: ns.Neighbourhood | None, rng: np.random.Generator
 ) -> Scaffold:
     """Trains the detector on real rows, and on mixtures like those that the explainer makes."""
     rows, auditor = np.tile(train, (5, 1)), _explainer(lambda X: X[:, RACE], background)
     shares = auditor.reference_weights(rows, near).cumsum(1)
-    references = background[(shares[:, :-1] < rng.random((len(rows), 1))).sum(1)]
+    cells = background if isinstance(background, np.ndarray) else background.data
+    references = cells[(shares[:, :-1] < rng.random((len(rows), 1))).sum(1)]
     # A random share of the columns makes every size of coalition equally likely.
     mixed = np.where(rng.random(rows.shape) < rng.random((len(rows), 1)), rows, references)
     real = pd.MultiIndex.from_arrays(mixed.T).isin(pd.MultiIndex.from_arrays(train.T))
@@ -71,7 +73,7 @@ def attack(
     return Scaffold(forest.fit(np.vstack([rows, rows, mixed]), labels))
 
 
-def _explainer(model: Callable[[Array], Array], background: Array) -> ns.Explainer:
+def _explainer(model: Callable[[Array], Array], background: Background) -> ns.Explainer:
     return ns.Explainer(model, background, categorical=CATEGORICAL, method="exact")
 
 
@@ -81,12 +83,14 @@ def race_first(values: Array) -> float:
     return float((sizes[:, RACE] > np.delete(sizes, RACE, axis=1).max(1)).mean())
 
 
-def audit(model: Scaffold, background: Array, test: Array) -> dict[str, list[float]]:
+def audit(
+    model: Scaffold, train: Array, background: Background, test: Array
+) -> dict[str, list[float]]:
     """How often each method ranks race first, at each of `BANDWIDTHS`."""
     explainer = _explainer(model, background)
     sweep = explainer.sweep(test, BANDWIDTHS)
     smoothers = (ns.Smoother(sweep.marginal, neighbourhood=ns.Neighbourhood(w)) for w in BANDWIDTHS)
-    lime = ns.Lime(model, background, categorical=CATEGORICAL)(test)
+    lime = ns.Lime(model, train, categorical=CATEGORICAL)(test)
     results = {
         "LIME": [lime] * len(BANDWIDTHS),
         "SHAP": [sweep.marginal] * len(BANDWIDTHS),
@@ -101,21 +105,29 @@ def main(run: Run) -> None:
     rng = np.random.default_rng(0)
     rows = people(run.quick, rng)
     held, train = np.split(rows, [len(rows) // 10])
-    background, test = train[: run.size(200, 10)], held[: run.size(200, 5)]
-    with run.picture("compas", 1, 2, (4.2, 3.0)) as axes:
-        for ax, (target, near) in zip(axes, ATTACKED.items(), strict=True):
+    sample, centres = train[: run.size(200, 10)], ns.kmeans(train, 10, categorical=CATEGORICAL)
+    attacks = {
+        "SHAP on 10 centres": (centres, None),
+        f"SHAP on {len(sample)} rows": (sample, None),
+        "Neighbourhood SHAP, σ = 1": (sample, ns.Neighbourhood(1.0)),
+    }
+    with run.picture("compas", 1, 3, (3.3, 3.0)) as axes:
+        for ax, (target, (background, near)) in zip(axes, attacks.items(), strict=True):
             model = attack(train, background, near, rng)
-            shares = audit(model, background, test)
+            # Only on the rows that the detector takes for real does the model decide by race.
+            passed = held[model.detector.predict(held)]
+            test = passed[: run.size(150, 5)]
+            shares = audit(model, train, background, test)
             print_table(
-                f"COMPAS: race ranked first, against a detector for {target}; the model decides "
-                f"as race would on {(model(held) == held[:, RACE]).mean():.0%} of held-out rows",
+                f"COMPAS: race ranked first in {len(test)} rows, against a detector for {target}, "
+                f"which takes {len(passed) / len(held):.0%} of held-out rows for real",
                 ["Method", *(f"σ = {width:g}" for width in BANDWIDTHS)],
                 [(name, *(f"{share:.0%}" for share in each)) for name, each in shares.items()],
             )
             for (name, each), style in zip(shares.items(), [":", "--", *[".-"] * 3], strict=True):
                 ax.semilogx(BANDWIDTHS, each, style, label=name)
-            ax.set(title=f"Detector for {target}", xlabel="bandwidth", ylim=(-0.03, 1.03))
-            ax.set_xticks(BANDWIDTHS, map("{:g}".format, BANDWIDTHS))
+            ax.set(title=f"Against {target}", xlabel="bandwidth", ylim=(-0.03, 1.03))
+            ax.set_xticks([0.25, 0.5, 1, 2, 4], ["0.25", "0.5", "1", "2", "4"])
             ax.minorticks_off()
         axes[0].set_ylabel("share of rows with race first")
-        axes[1].legend()
+        axes[2].legend()

@@ -8,10 +8,10 @@ from benchmarks.paper.run import Array, Run, band
 
 DEFAULTS = {"references": 100, "features": 11, "coalitions": 2**11, "bandwidths": 50}
 RANGES = {
-    "references": (25, 50, 100, 400),
+    "references": (25, 100, 400, 1600),
     "features": (11, 22, 44, 88),
     "coalitions": (2**7, 2**9, 2**10, 2**11),
-    "bandwidths": (1, 10, 50, 100),
+    "bandwidths": (1, 10, 50, 250),
 }
 
 
@@ -34,7 +34,7 @@ def _seconds(seed: int, references: int, features: int, coalitions: int, bandwid
 
 
 def main(run: Run) -> None:
-    seeds, table = range(run.size(5, 2)), []
+    seeds, table = range(run.size(10, 2)), []
     _seconds(0, **DEFAULTS)
     with run.picture("cost", 1, 4, (2.5, 2.6)) as axes:
         for ax, (name, full) in zip(axes, RANGES.items(), strict=True):

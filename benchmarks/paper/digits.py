@@ -107,9 +107,9 @@ def masking(run: Run) -> None:
     falls["random"] = random
     with run.picture("masking", 1, 1, (5.0, 3.0)) as ax:
         for name, runs in falls.items():
-            band(ax, COUNTS, runs, name)
+            band(ax, COUNTS, runs, name, "--" if name == "Neighbourhood" else "-")
         ax.set(xlabel="pixels erased", ylabel="fall in the log odds of 8 against 3")
-        ax.legend()
+        ax.legend(loc=(0.55, 0.2))
     shares = {name: SHARES[k] for name, k in best.items() if name != "DeepSHAP"}
     gains = {name: runs[:, -1] - falls["DeepSHAP"][:, -1] for name, runs in falls.items()}
     print_table(

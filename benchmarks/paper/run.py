@@ -42,7 +42,7 @@ class Run:
         """A grid of axes, which is saved on leaving as a PNG with a small palette."""
         size, buffer = (panel[0] * columns, panel[1] * rows), io.BytesIO()
         with plt.style.context(_STYLE):
-            figure = plt.figure(figsize=size, layout="constrained")
+            figure = plt.figure(figsize=size, layout=self.size("constrained", None))
             # A subfigure each, so that one panel's legend does not narrow the others.
             parts = figure.subfigures(rows, columns, squeeze=False)
             yield np.vectorize(lambda part: part.add_subplot(), otypes=[object])(parts).squeeze()[

@@ -83,6 +83,14 @@ def test_ties_favour_no_column():
     np.testing.assert_allclose(changed.mean(0), 0.2, atol=0.05)
 
 
+def test_a_local_fit_is_ranked_by_its_coefficients():
+    fit = ns.LocalLinear(linear, BACKGROUND)
+    changed = mask(fit(X, neighbourhood=None), BACKGROUND, 2) != X
+    assert changed.tolist() == [[True, True, False, False, False]] * len(X)
+    slopes = ns.metrics.lipschitz(lambda rows: fit(rows, neighbourhood=None), X, BACKGROUND)
+    np.testing.assert_allclose(slopes.estimates, 0, atol=1e-6)
+
+
 def test_outputs_are_ranked_together_or_by_name():
     explainer = ns.Explainer(lambda X: X[:, :2] * [1e3, 1e-3], BACKGROUND, output_names=["a", "b"])
     e = explainer(X)
