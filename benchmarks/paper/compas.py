@@ -3,7 +3,7 @@
 The audited model decides by race on rows that look real, and by a random column on all others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,7 +91,7 @@ def audit(
     sweep = explainer.sweep(test, BANDWIDTHS)
     smoothers = (ns.Smoother(sweep.marginal, neighbourhood=ns.Neighbourhood(w)) for w in BANDWIDTHS)
     lime = ns.Lime(model, train, categorical=CATEGORICAL)(test)
-    results = {
+    results: dict[str, Sequence[ns.Explanation | ns.LocalFit]] = {
         "LIME": [lime] * len(BANDWIDTHS),
         "SHAP": [sweep.marginal] * len(BANDWIDTHS),
         "Neighbourhood, all": list(sweep),
@@ -106,7 +106,7 @@ def main(run: Run) -> None:
     rows = people(run.quick, rng)
     held, train = np.split(rows, [len(rows) // 10])
     sample, centres = train[: run.size(200, 10)], ns.kmeans(train, 10, categorical=CATEGORICAL)
-    attacks = {
+    attacks: dict[str, tuple[Background, ns.Neighbourhood | None]] = {
         "SHAP on 10 centres": (centres, None),
         f"SHAP on {len(sample)} rows": (sample, None),
         "Neighbourhood SHAP, σ = 1": (sample, ns.Neighbourhood(1.0)),

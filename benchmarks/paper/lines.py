@@ -12,6 +12,7 @@ from benchmarks.paper.run import Array, Run
 SMOOTHING = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 MEASURING = (0.5, 1.0, 2.0, 4.0)
 NEIGHBOURHOODS = (0.1, 0.5, 1.0, 2.0, 20.0)
+_MIXTURE = norm([-2, 0.4], np.sqrt([0.6, 1]))
 
 
 def identity(X: Array) -> Array:
@@ -20,12 +21,12 @@ def identity(X: Array) -> Array:
 
 def mixture_cdf(X: Array) -> Array:
     """Figure 6b's model as its caption names it, with 0.6 as a variance."""
-    return np.asarray(norm.cdf(X[:, 0], -2, 0.6**0.5) + norm.cdf(X[:, 0], 0.4, 1)) / 2
+    return np.asarray(_MIXTURE.cdf(X).mean(1))
 
 
 def mixture_density(X: Array) -> Array:
     """The same mixture's density, which falls at -1 as the caption says that the model does."""
-    return np.asarray(norm.pdf(X[:, 0], -2, 0.6**0.5) + norm.pdf(X[:, 0], 0.4, 1)) / 2
+    return np.asarray(_MIXTURE.pdf(X).mean(1))
 
 
 def _smoothed(e: ns.Explanation, bandwidth: float) -> ns.Explanation:

@@ -45,7 +45,7 @@ def _trials(data: Study, repeats: int) -> Iterator[tuple[str, list[Any], list[An
         yield (
             mean,
             [ns.metrics.removal(model, tested, y=y, **options) for _, tested in parts],
-            [ns.metrics.roar(_model, *part, counts=[1], **targets, **options) for part in parts],
+            [ns.metrics.roar(_model, a, b, counts=[1], **targets, **options) for a, b in parts],
         )
 
 

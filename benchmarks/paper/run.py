@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
+from cycler import cycler
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
@@ -17,7 +18,7 @@ Array = NDArray[np.float64]
 Size = TypeVar("Size")
 
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": plt.cycler(color=["#0072B2", "#009E73", "#D55E00", "#CC79A7", "#777777"]),
+    "axes.prop_cycle": cycler(color=["#0072B2", "#009E73", "#D55E00", "#CC79A7", "#777777"]),
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,

@@ -13,7 +13,6 @@ from nearshap._warnings import ClippedProbabilityWarning, FewReferencesWarning, 
 
 if TYPE_CHECKING:
     from nearshap import compat, distributed, metrics, plots
-    from nearshap import compat, metrics, plots
     from nearshap._backgrounds import kmeans, sample
     from nearshap._deep import DeepExplainer
     from nearshap._local import Lime, LocalLinear

@@ -106,7 +106,8 @@ def lipschitz(
             compared[part] = (~np.isnan(ratios)).sum(1)
             tables.append(table)
             bar.reach(min(part.stop, len(rows)))
-    return Lipschitz(estimates=estimates, neighbours=join_rows(tables), compared=compared)
+    neighbours = references.align(join_rows(tables)).model_input()
+    return Lipschitz(estimates=estimates, neighbours=neighbours, compared=compared)
 
 
 def _share_categorical(explainer: object, background: Background) -> None:

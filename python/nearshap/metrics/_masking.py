@@ -96,7 +96,7 @@ class Masker:
     def ranks(self, repeat: int = 0) -> NDArray[np.intp]:
         """Each column's place in its row's ranking: the result's for repeat 0, else at random."""
         stream = _mix(self._keys + np.uint64(repeat))[:, np.newaxis]
-        lots = _mix(stream + np.arange(self.features, dtype=np.uint64))
+        lots = _mix(np.add(stream, np.arange(self.features, dtype=np.uint64)))
         order = lots.argsort(axis=1) if repeat else np.lexsort((lots, -self._merits), axis=1)
         return np.asarray(order.argsort(axis=1)[:, self._players])
 
