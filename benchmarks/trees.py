@@ -33,7 +33,7 @@ class Sizes:
     shap_rows: int = 20
     many_rows: tuple[int, ...] = (10_000, 200_000)
     forest_trees: int = 100
-    forest_rows: int = 4
+    forest_rows: int = 2
     repeats: int = 3
     newest_peers: bool = True  # shapiq and Woodelf, which need Python 3.12
 
@@ -86,7 +86,7 @@ def crossed_rows(work: Workload, count: int) -> Array:
     """Rows that take each cell from one of two real rows, so that few of them repeat."""
     rng = np.random.default_rng(0)
     first, second = work.train[rng.integers(len(work.train), size=(2, count))]
-    return np.where(rng.random(first.shape) < 0.5, first, second)
+    return np.asarray(np.where(rng.random(first.shape) < 0.5, first, second))
 
 
 def check_weighted(model: Any, background: Array, row: Array, values: Array) -> None:
@@ -126,22 +126,34 @@ def neighbourhoods(work: Workload, sizes: Sizes) -> Iterator[Line]:
     return against_shap(work, sizes, sizes.local_rows, sizes.shap_rows)
 
 
-def forests(work: Workload, sizes: Sizes) -> Iterator[Line]:
+def _predict(forest: Any, rows: Array) -> Array:
+    outputs = forest.predict_proba(rows)[:, 1] if is_classifier(forest) else forest.predict(rows)
+    return np.asarray(outputs)
+
+
+def with_forest(work: Workload, trees: int) -> Workload:
+    """The workload with an unpruned forest, in a form that shap reads rightly.
+
+    scikit-learn rounds the cells to float32, and shap the thresholds, so that it takes a few other
+    branches. Rounding the cells, and the thresholds downwards, changes none of the predictions.
+    """
     make = RandomForestClassifier if is_classifier(work.fitted) else RandomForestRegressor
-    forest = make(sizes.forest_trees, random_state=0, n_jobs=-1).fit(work.train, work.targets)
-    forest.set_params(n_jobs=None)
-
-    def predict(rows: Array) -> Array:
-        outputs = (
-            forest.predict_proba(rows)[:, 1] if is_classifier(forest) else forest.predict(rows)
-        )
-        return np.asarray(outputs)
-
-    leaves = sum(tree.get_n_leaves() for tree in forest) // len(forest)
-    work = replace(
-        work, name=f"{work.name}, {leaves:,} leaves a tree", fitted=forest, predict=predict
+    forest = make(trees, random_state=0, n_jobs=-1).fit(work.train, work.targets)
+    for member in forest.set_params(n_jobs=None):
+        threshold = member.tree_.threshold
+        nearest = threshold.astype(np.float32)
+        below = np.nextafter(nearest, np.float32(-np.inf))
+        threshold[:] = np.where(nearest > threshold, below, nearest)
+    train, test = (rows.astype(np.float32).astype(np.float64) for rows in (work.train, work.test))
+    name = (
+        f"{work.name}, {sum(member.get_n_leaves() for member in forest) // trees:,} leaves a tree"
     )
-    return against_shap(work, replace(sizes, repeats=1), 5 * sizes.forest_rows, sizes.forest_rows)
+    return Workload(name, forest, partial(_predict, forest), train, test, work.targets)
+
+
+def forests(work: Workload, sizes: Sizes) -> Iterator[Line]:
+    work, sizes = with_forest(work, sizes.forest_trees), replace(sizes, repeats=1)
+    return against_shap(work, sizes, 5 * sizes.forest_rows, sizes.forest_rows)
 
 
 def race(job: tuple[Any, Array, Array], peers: Sequence[Any], repeats: int) -> Iterator[Line]:
