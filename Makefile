@@ -71,6 +71,8 @@ bench:
 	$(MAKE) --no-print-directory -j2 PYTHON="$(BENCH_PYTHON)" VENV=.venv-bench BUILD=build/bench \
 		install-bench
 	.venv-bench/bin/python -m benchmarks
+	$(MAKE) --no-print-directory -j2 install-test
+	$(BIN)/python -m benchmarks.networks
 
 $(VENV)/build.stamp: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -55,7 +55,7 @@ def by_shap(case: Case) -> NDArray[np.float64]:
 def by_captum(case: Case, batch: int) -> NDArray[np.float64]:
     explain = partial(DeepLiftShap(case.network).attribute, baselines=case.background)
     values = [
-        torch.cat([explain(rows, target=k).detach() for rows in case.rows.split(batch)])
+        torch.cat([explain(rows, target=k).detach() for rows in torch.split(case.rows, batch)])
         for k in range(case.outputs)
     ]
     return torch.stack(values, -1).double().numpy()

@@ -106,5 +106,6 @@ def _display_data(cells: FeatureCells) -> Any:
     shown = cells.numbers.astype(object)
     for j in worded:
         codes, inverse = np.unique(cells.numbers[:, j], return_inverse=True)
-        shown[:, j] = np.array([cells.label(j, code) for code in codes], dtype=object)[inverse]
+        labels = [cells.label(int(j), code) for code in codes]
+        shown[:, j] = np.array(labels, dtype="O")[inverse]
     return shown
