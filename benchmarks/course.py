@@ -13,7 +13,7 @@ from benchmarks.measure import Clock, Counted, relative_error, timed
 from benchmarks.workloads import NAMES, Array
 
 ROWS, SEEDS = 21, 3
-_FIRST_BUDGET, _STEP = 600, 1.05
+_FIRST_BUDGET, _GROWTH = 600, (1.03, 1.3)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Course:
         """The score at the first of a rising series of budgets that is as accurate."""
         budget = _FIRST_BUDGET
         while (score := self.score(contestant, budget)).error > error:
-            budget = int(budget * max(_STEP, (score.error / error) ** 0.6))
+            budget = int(budget * np.clip((score.error / error) ** 0.5, *_GROWTH))
         return self.score(contestant, budget)
 
 

@@ -1,5 +1,7 @@
 """Exact answers, Neighbourhood SHAP and sweeps, on a black box."""
 
+import logging
+import warnings
 from functools import partial
 
 import numpy as np
@@ -71,6 +73,8 @@ def sweep(load: Workload, X: Array) -> None:
 
 def main() -> None:
     quick = is_quick(__doc__)
+    logging.getLogger("shap").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore", ns.FewReferencesWarning)
     adult, bike = [narrow_workload()] * 2 if quick else map(workload, ("adult", "bike"))
     rows = 1 if quick else ROWS
     exact(adult, adult.test[:rows])

@@ -15,8 +15,9 @@ namespace nearshap {
 namespace {
 
 constexpr double kRangeNanos = 1e5;
-// The least work that pays for starting a thread.
-[[maybe_unused]] constexpr double kThreadNanos = 1e6;
+// The least work for one thread, and for threading at all: where a model's own idle workers hold
+// the cores, a new thread waits about 3 ms for its turn.
+[[maybe_unused]] constexpr double kThreadNanos = 5e5, kSerialNanos = 6e6;
 
 // OpenMP's workers do not survive a fork, and a child that waits for them hangs.
 [[maybe_unused]] std::atomic<bool> forked{false};
@@ -47,7 +48,8 @@ void parallel_for(const Execution& execution, std::size_t count, double item_nan
   };
 #ifdef _OPENMP
   const auto ranges = (count + grain - 1) / grain;
-  const double earned = static_cast<double>(count) * item_nanos / kThreadNanos;
+  const double nanos = static_cast<double>(count) * item_nanos;
+  const double earned = nanos < kSerialNanos ? 1 : nanos / kThreadNanos;
   const int threads = static_cast<int>(std::min(
       {static_cast<double>(thread_count(execution)), static_cast<double>(ranges), earned}));
   if (threads > 1) {

@@ -8,7 +8,6 @@ import pytest
 from benchmarks import NAMES
 
 
-@pytest.mark.filterwarnings("ignore::nearshap.FewReferencesWarning")
 @pytest.mark.parametrize("name", [*NAMES, "networks"])
 def test_a_quick_run_prints_its_table(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
