@@ -1,5 +1,6 @@
 """The library's own time for each model row, and what a second thread does."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -41,20 +42,21 @@ def per_row(quick: bool) -> None:
 
 
 def scaling(size: int) -> None:
-    free, trees = near_free(12, size, 2_000), narrow_workload()
-    near, dropped = ns.Neighbourhood(), ns.Neighbourhood(3.0, over="dropped")
-    many, few = (ns.Explainer(free.predict, free.background(n)) for n in (2_000, 100))
+    free, trees = near_free(12, size, 4_000), narrow_workload()
+    explainer = ns.Explainer(free.predict, free.background())
+    anchors, near = explainer(free.train, budget=100), ns.Neighbourhood()
+    fixed, ruled = (ns.Smoother(anchors, neighbourhood=n) for n in (ns.Neighbourhood(2.0), near))
     forest = ns.TreeExplainer(trees.fitted, trees.train)
-    smoother = ns.Smoother(few(free.train, budget=500), neighbourhood=ns.Neighbourhood(2.0))
-    diabetes = np.resize(trees.test, (size, 10)) + free.test[:, :10] / 100
+    diabetes = np.resize(trees.test, (size // 4, 10)) + free.test[: size // 4, :10] / 100
+    bandwidths = np.geomspace(4, 20, 50)
     kernels: dict[str, Callable[[], Array]] = {
-        "Weights by the `auto` rule": lambda: many.reference_weights(free.test[: size // 4], near),
-        "`Smoother`": lambda: smoother(free.test).values,
         "`TreeExplainer`, neighbourhood": lambda: forest(diabetes, neighbourhood=near).values,
-        "`Explainer`, near-free model": lambda: few(free.test[: size // 40]).values,
-        'The same, `over="dropped"`': lambda: (
-            few(free.test[: size // 80], neighbourhood=dropped).values
+        "`Smoother`, fixed bandwidth": lambda: fixed(free.test).values,
+        '`Smoother`, `"auto"`': lambda: ruled(free.test[: size // 5]).values,
+        'A sweep with `over="dropped"`': lambda: (
+            explainer.sweep(free.test[: size // 1_000], bandwidths, over="dropped")[0].values
         ),
+        "Marginal SHAP, near-free model": lambda: explainer(free.test[: size // 160]).values,
     }
     table = []
     for name, kernel in kernels.items():
@@ -88,8 +90,9 @@ def idle_workers(rows: int) -> None:
 
 def main() -> None:
     quick = is_quick(__doc__)
+    warnings.simplefilter("ignore", ns.FewReferencesWarning)
     per_row(quick)
-    scaling(80 if quick else 20_000)
+    scaling(1_000 if quick else 80_000)
     idle_workers(1 if quick else 60)
 
 
