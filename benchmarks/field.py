@@ -81,7 +81,7 @@ def draw(standings: list[Standings], field: str, label: str) -> Figure:
         axes.grid(alpha=0.3)
     figure.supxlabel(label)
     figure.supylabel(f"relative error (drawn between {_FLOOR:g} and 2)")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
