@@ -3,7 +3,6 @@
 import argparse
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -63,13 +62,12 @@ def parquet(work: Workload, quick: bool) -> None:
 
 
 def workers(work: Workload, quick: bool) -> None:
-    count, partitions, options = (8, 4, {"budget": 1000}) if quick else (256, 32, {})
+    count, partitions, options = (8, 4, {"budget": 1000}) if quick else (128, 32, {})
     black_box = partial(work.fitted.booster_.predict, raw_score=True, num_threads=1)
     explainer, rows = ns.Explainer(black_box, work.background()), _draw(work, count, 0)
     expected = explainer(rows[:8], **options).values  # type: ignore[arg-type]
     frame = dd.from_pandas(rows, npartitions=partitions)
     seconds: list[float] = []
-    alone: list[float] = []
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     for n in (1, 2):
         with Client(n_workers=n, threads_per_worker=1, **local) as client:
@@ -79,16 +77,10 @@ def workers(work: Workload, quick: bool) -> None:
             result, taken = timed(lazy.compute)
         assert np.array_equal(result.filter(regex="^value_")[:8], expected)
         seconds.append(taken)
-        # What the machine itself gains from a second core. LightGBM releases the GIL.
-        with ThreadPoolExecutor(n) as pool:
-            calls = partial(pool.map, black_box, [work.train] * partitions)
-            alone.append(timed(lambda: list(calls()))[1])  # noqa: B023
-    table = [
-        [n + 1, count, seconds[n], seconds[0] / seconds[n], alone[0] / alone[n]] for n in (0, 1)
-    ]
+    table = [[n, count, taken, seconds[0] / taken] for n, taken in enumerate(seconds, 1)]
     print_table(
         f"Dask: {work.name}, Explainer on a single-threaded black box",
-        ["Workers", "Rows", "Seconds", "Speed-up", "Of the model alone"],
+        ["Workers", "Rows", "Seconds", "Speed-up"],
         table,
     )
 

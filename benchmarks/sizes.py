@@ -13,8 +13,8 @@ from benchmarks.workloads import near_free
 
 # Rows, references, features and budget.
 _SIZES = [
+    (10_000, 100, 12, 500),
     (100_000, 100, 12, 500),
-    (1_000_000, 100, 12, 500),
     (20, 21_654, 345, 27_380),
     (200, 21_654, 345, 27_380),
 ]
