@@ -1,7 +1,6 @@
 """Time and peak memory for many rows, and for a huge background."""
 
 import resource
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
@@ -33,8 +32,8 @@ def measure(rows: int, references: int, columns: int, budget: int) -> tuple[floa
 
 def main() -> None:
     sizes = [(1_000, 100, 12, 500)] if is_quick(__doc__) else _SIZES
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        table = [(*size, *pool.submit(measure, *size).result()) for size in sizes]
+    with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        table = [(*size, *pool.apply(measure, size)) for size in sizes]
     header = ["Rows", "References", "Features", "Budget", "ms for one row", "Extra MB"]
     print_table("Size", header, table)
 
