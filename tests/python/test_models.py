@@ -216,3 +216,12 @@ def test_ctrl_c_stops_a_call_that_would_take_hours():
     with pytest.raises(KeyboardInterrupt):
         explainer(X, budget=10**9)
     np.testing.assert_allclose(explainer(X).values, X - normal(0, 50, 40).mean(0), atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [513, 1027])
+def test_rows_wider_than_one_tile_are_written_whole(columns, dtype):
+    data = np.random.default_rng(0).integers(-9, 9, size=(3, columns)).astype(dtype)
+    slopes = normal(1, columns)
+    e = ns.Explainer(lambda rows: rows @ slopes, data[1:])(data[0])
+    np.testing.assert_allclose(e.values[0], slopes * (data[0] - data[1:].mean(0)), atol=1e-10)
