@@ -94,7 +94,8 @@ def test_a_forked_worker_gives_the_same_values_after_the_parent_used_threads(kin
 
 def largest_teams(kind, log, settings):
     """For each `threads=` and threadpoolctl limit, the most threads that OpenMP reports."""
-    rows = table({"sampling": 100, "kernel": 8}.get(kind, 2000), seed=4)
+    # Enough rows to pass the least work that is worth a second thread.
+    rows = table({"sampling": 100, "kernel": 8, "smoother": 20_000}.get(kind, 2000), seed=4)
     sizes = []
     for threads, limit in settings:
         explainer, options = build(kind, references=1000, threads=threads)
