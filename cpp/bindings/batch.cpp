@@ -14,18 +14,46 @@ MatrixView<const std::byte> bytes(const py::array& array) {
           static_cast<std::size_t>(array.shape(1) * array.itemsize())};
 }
 
-py::array write(const Batch& self, const py::array& rows, const py::array& references,
-                const Array<std::uint32_t>& column_players, int threads) {
-  const auto x = bytes(rows), r = bytes(references);
-  if (!rows.dtype().equal(references.dtype())) throw py::value_error("the dtypes must agree");
-  py::array out(rows.dtype(), {static_cast<py::ssize_t>(self.size()), rows.shape(1)});
-  const MatrixView<std::byte> cells{static_cast<std::byte*>(out.mutable_data()), self.size(),
-                                    x.columns};
-  const auto players = flat(column_players);
-  released(threads,
-           [&](const Execution& execution) { self.write_bytes(x, r, players, cells, execution); });
-  return out;
-}
+// Writes batch after batch from the same two tables.
+class Writer {
+ public:
+  Writer(py::array rows, py::array references, Array<std::uint32_t> column_players, int threads)
+      : rows_(std::move(rows)),
+        references_(std::move(references)),
+        column_players_(std::move(column_players)),
+        threads_(threads) {
+    if (!rows_.dtype().equal(references_.dtype())) throw py::value_error("the dtypes must agree");
+  }
+
+  py::array operator()(const Batch& batch) {
+    const auto x = bytes(rows_), r = bytes(references_);
+    const MatrixView<std::byte> cells{room(batch.size() * x.columns), batch.size(), x.columns};
+    const py::array out(rows_.dtype(), {static_cast<py::ssize_t>(batch.size()), rows_.shape(1)},
+                        cells.data, memory_);
+    const auto players = flat(column_players_);
+    released(threads_, [&](const Execution& execution) {
+      batch.write_bytes(x, r, players, cells, execution);
+    });
+    return out;
+  }
+
+ private:
+  // Fresh pages cost more than filling them, so the last batch's are used again unless the model
+  // has kept it: every view of a batch holds a reference to its memory.
+  std::byte* room(std::size_t size) {
+    constexpr std::size_t kAlignment = 64;
+    if (memory_.ref_count() > 1 || static_cast<std::size_t>(memory_.size()) < size + kAlignment) {
+      memory_ = empty<std::uint8_t>(size + size / 16 + kAlignment);
+    }
+    auto* first = reinterpret_cast<std::byte*>(memory_.mutable_data());
+    return first + (0 - reinterpret_cast<std::uintptr_t>(first)) % kAlignment;
+  }
+
+  py::array rows_, references_;
+  Array<std::uint32_t> column_players_;
+  int threads_;
+  Array<std::uint8_t> memory_;
+};
 
 Array<std::int64_t> sources(const Batch& self, std::size_t references) {
   auto out = empty<std::int64_t>(self.players(), self.size());
@@ -38,8 +66,10 @@ const Submodule submodule("batch", [](py::module_& m) {
   py::class_<Batch>(m, "Batch")
       .def("__len__", &Batch::size)
       .def("explained_row", &Batch::explained_row)
-      .def("write", &write)
       .def("sources", &sources);
+  py::class_<Writer>(m, "Writer")
+      .def(py::init<py::array, py::array, Array<std::uint32_t>, int>())
+      .def("__call__", &Writer::operator());
 });
 
 }  // namespace

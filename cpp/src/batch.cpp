@@ -3,9 +3,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "lanes.hpp"
 #include "parallel.hpp"
 #include "require.hpp"
-#include "simd.hpp"
 
 namespace nearshap {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::size_t kBlockBytes = 32;
 #else
 constexpr std::size_t kBlockBytes = 1;
 #endif
-constexpr std::size_t kTileBlocks = 128;
+constexpr std::size_t kTileBytes = 4096, kRowsAtOnce = 4;
 
 // Where one strip's rows come from and go to. Sizes count cells.
 struct Blend {
@@ -28,60 +28,67 @@ struct Blend {
 };
 
 // Neighbouring cells that one instruction handles, where the compiler has vector types.
-template <class Word, std::size_t Lanes>
+template <class Word, std::size_t Count>
 struct Block {
 #if defined(__GNUC__)
-  typedef Word Cells __attribute__((vector_size(Lanes * sizeof(Word))));
+  typedef Word Cells __attribute__((vector_size(Count * sizeof(Word))));
+  typedef std::make_signed_t<Word> Signed __attribute__((vector_size(Count * sizeof(Word))));
 #else
   using Cells = Word;
+  using Signed = std::make_signed_t<Word>;
 #endif
-  Cells base, change, planes;
 };
 
-template <class Word, std::size_t Lanes>
-NEARSHAP_INLINE void write(const Block<Word, Lanes>& block, std::size_t bit, std::byte* out) {
-  const typename Block<Word, Lanes>::Cells cells =
-      block.base ^ (block.change & (0 - ((block.planes >> bit) & 1)));
-  std::memcpy(out, &cells, sizeof cells);
-}
+// Some of a strip's columns: at least a block of them. `stride` is the bytes in a whole row.
+template <class Word>
+struct Tile {
+  const std::byte* row;
+  const std::byte* reference;
+  const Word* planes;
+  std::size_t columns, stride;
+};
 
-// Writes the columns [first, last), at least a block of them, of as many rows as a word has bits.
-// Row follows row, so that memory is written in order; the last block may overlap the one before.
-template <class Word, std::size_t Lanes>
-NEARSHAP_INLINE void blend_tile(const Blend& job, std::size_t first, std::size_t last,
-                                std::size_t done) {
-  constexpr std::size_t kBytes = Lanes * sizeof(Word);
-  Block<Word, Lanes> blocks[kTileBlocks];
-  const std::size_t whole = (last - first - 1) / Lanes, stride = job.columns * sizeof(Word);
-  for (std::size_t b = 0; b <= whole; ++b) {
-    const std::size_t column = std::min(first + b * Lanes, last - Lanes);
-    Word planes[Lanes];
-    for (std::size_t j = 0; j < Lanes; ++j) {
-      planes[j] =
-          static_cast<Word>(job.planes[job.column_players[column + j]] >> (job.skip + done));
+// Writes `Rows` rows, from bit `bit` of the planes on. The last block may overlap the one before.
+template <class Word, std::size_t Count, std::size_t Rows>
+NEARSHAP_INLINE void write_rows(const Tile<Word>& tile, std::size_t bit, std::byte* out) {
+  using Cells = typename Block<Word, Count>::Cells;
+  using Signed = typename Block<Word, Count>::Signed;
+  for (std::size_t j = 0; j < tile.columns; j += Count) {
+    const std::size_t column = std::min(j, tile.columns - Count), at = column * sizeof(Word);
+    Cells row, reference, planes;
+    load(row, tile.row + at);
+    load(reference, tile.reference + at);
+    load(planes, tile.planes + column);
+    NEARSHAP_UNROLL for (std::size_t c = 0; c < Rows; ++c) {
+      const auto top = (Signed)(planes << (8 * sizeof(Word) - 1 - bit - c));
+      const Cells cells = top < 0 ? row : reference;
+      store(cells, out + c * tile.stride + at);
     }
-    std::memcpy(&blocks[b].planes, planes, kBytes);
-    std::memcpy(&blocks[b].base, job.reference + column * sizeof(Word), kBytes);
-    std::memcpy(&blocks[b].change, job.row + column * sizeof(Word), kBytes);
-    blocks[b].change ^= blocks[b].base;
-  }
-  std::byte* out = job.out + done * stride + first * sizeof(Word);
-  const std::size_t count = std::min(8 * sizeof(Word), job.count - done);
-  for (std::size_t c = 0; c < count; ++c, out += stride) {
-    for (std::size_t b = 0; b < whole; ++b) write(blocks[b], c, out + b * kBytes);
-    write(blocks[whole], c, out + (last - first - Lanes) * sizeof(Word));
   }
 }
 
-template <class Word, std::size_t Lanes = std::max<std::size_t>(1, kBlockBytes / sizeof(Word))>
+template <class Word, std::size_t Count = std::max<std::size_t>(1, kBlockBytes / sizeof(Word))>
 NEARSHAP_INLINE void blend_columns(const Blend& job) {
-  if constexpr (Lanes > 1) {
-    if (job.columns < Lanes) return blend_columns<Word, Lanes / 2>(job);
+  if constexpr (Count > 1) {
+    if (job.columns < Count) return blend_columns<Word, Count / 2>(job);
   }
-  for (std::size_t done = 0; done < job.count; done += 8 * sizeof(Word)) {
-    for (std::size_t first = 0; first < job.columns; first += kTileBlocks * Lanes) {
-      const std::size_t last = std::min(first + kTileBlocks * Lanes, job.columns);
-      blend_tile<Word, Lanes>(job, std::min(first, last - Lanes), last, done);
+  constexpr std::size_t kBits = 8 * sizeof(Word), kColumns = kTileBytes / sizeof(Word);
+  const std::size_t stride = job.columns * sizeof(Word);
+  alignas(kBlockBytes) alignas(Word) Word planes[kColumns];
+  for (std::size_t done = 0; done < job.count; done += kBits) {
+    for (std::size_t start = 0; start < job.columns; start += kColumns) {
+      const std::size_t first = std::min(start, job.columns - Count), at = first * sizeof(Word);
+      const Tile<Word> tile{job.row + at, job.reference + at, planes,
+                            std::min(kColumns, job.columns - first), stride};
+      const std::size_t shift = job.skip + done, count = std::min(kBits, job.count - done);
+      for (std::size_t j = 0; j < tile.columns; ++j) {
+        planes[j] = static_cast<Word>(job.planes[job.column_players[first + j]] >> shift);
+      }
+      std::byte* out = job.out + done * stride + at;
+      std::size_t c = 0;
+      for (; c + kRowsAtOnce <= count; c += kRowsAtOnce)
+        write_rows<Word, Count, kRowsAtOnce>(tile, c, out + c * stride);
+      for (; c < count; ++c) write_rows<Word, Count, 1>(tile, c, out + c * stride);
     }
   }
 }

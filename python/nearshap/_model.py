@@ -11,7 +11,7 @@ from nearshap._types import Floats
 
 # Large enough to hide the cost of a call, small enough for a model's own buffers to stay modest.
 _BATCH_BYTES = 8 << 20
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 15
 
 
 class Model:

@@ -140,6 +140,30 @@ def test_outputs_come_in_any_container(wrap):
     np.testing.assert_allclose(e.values.reshape(2, 5), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("container", "keep"),
+    [
+        (np.asarray, lambda rows: rows),
+        (np.asarray, lambda rows: rows[1:, ::2]),
+        (np.asarray, memoryview),
+        (pd.DataFrame, lambda rows: rows),
+        (pl.DataFrame, lambda rows: rows[:, 1]),
+    ],
+)
+def test_a_batch_that_the_model_keeps_is_never_written_again(container, keep):
+    def model(rows):
+        calls.append(len(rows))
+        if len(calls) % 3 == 0:
+            kept.append((keep(rows), np.array(keep(rows))))
+        return total(np.asarray(rows))
+
+    calls, kept = [], []
+    ns.Explainer(model, container(normal(0, 9, 5)), batch_rows=40)(container(normal(1, 4, 5)))
+    assert len(kept) > 5
+    for view, copy in kept:
+        np.testing.assert_array_equal(view, copy)
+
+
 def test_a_model_may_overwrite_its_input_and_reuse_its_output():
     def model(rows):
         buffer[: len(rows)] = interacting(rows)

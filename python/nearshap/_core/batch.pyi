@@ -8,15 +8,18 @@ class Batch:
 
     def __len__(self) -> int: ...
     def explained_row(self, position: int, /) -> int: ...
-    def write(
+    def sources(self, references: int, /) -> NDArray[np.int64]:
+        """(players, model rows): row numbers in the background followed by the explained rows."""
+
+class Writer:
+    """Writes model rows from two C-ordered 2-D arrays of one dtype of 1, 2, 4 or 8 bytes."""
+
+    def __init__(
         self,
         rows: NDArray[Any],
         references: NDArray[Any],
         column_players: NDArray[np.uint32],
         threads: int,
         /,
-    ) -> NDArray[Any]:
-        """The model rows, from two C-ordered 2-D arrays of one dtype of 1, 2, 4 or 8 bytes."""
-
-    def sources(self, references: int, /) -> NDArray[np.int64]:
-        """(players, model rows): row numbers in the background followed by the explained rows."""
+    ) -> None: ...
+    def __call__(self, batch: Batch, /) -> NDArray[Any]: ...

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshap._core.batch import Batch
+from nearshap._core.batch import Batch, Writer
 from nearshap._data.cells import Plain
 from nearshap._data.dtypes import NUMERIC, shared_dtype, with_nan
 from nearshap._data.rows import Mixer, Rows, Selection
@@ -53,7 +53,8 @@ class ArrayRows(Rows):
         )
         shape = (-1, *self.row_shape)
         if self.dtype.kind in NUMERIC:
-            return lambda batch: batch.write(x, r, column_players, threads).reshape(shape)
+            write = Writer(x, r, column_players, threads)
+            return lambda batch: write(batch).reshape(shape)
         joined, columns = np.concatenate([r, x]), np.arange(self.width)
 
         def gather(batch: Batch) -> NDArray[Any]:

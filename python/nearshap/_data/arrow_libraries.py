@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshap._core.batch import Batch
+from nearshap._core.batch import Batch, Writer
 from nearshap._data.cells import Plain, as_objects
 from nearshap._data.dtypes import NUMERIC
 from nearshap._data.library import Levels, Library
@@ -75,9 +75,10 @@ class _Columnar(Library):
     ) -> Callable[[Batch], Any]:
         # Written a column at a time, the cells need no transposing and no copy.
         x, r = (np.ascontiguousarray(table.T)[:, :, np.newaxis] for table in tables)
-        jobs = list(zip(x, r, column_players[:, np.newaxis], strict=True))
+        columns = zip(x, r, column_players[:, np.newaxis], strict=True)
+        writers = [Writer(*column, threads) for column in columns]
         return lambda batch: self.assemble(
-            [self._new(batch.write(*job, threads).ravel()) for job in jobs], like
+            [self._new(write(batch).ravel()) for write in writers], like
         )
 
     def plain(self, column: Any) -> Plain:

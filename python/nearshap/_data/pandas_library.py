@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nearshap._core.batch import Batch
+from nearshap._core.batch import Batch, Writer
 from nearshap._data.cells import Plain
 from nearshap._data.dtypes import NUMERIC, check_dtype
 from nearshap._data.library import Levels, Library
@@ -72,7 +72,8 @@ class Pandas(Library):
         like: Any,
     ) -> Callable[[Batch], Any]:
         x, r = map(np.ascontiguousarray, tables)
-        return lambda batch: self.from_matrix(batch.write(x, r, column_players, threads), like)
+        write = Writer(x, r, column_players, threads)
+        return lambda batch: self.from_matrix(write(batch), like)
 
     def join(self, first: Any, second: Any) -> Any:
         if isinstance(first.dtype, np.dtype):

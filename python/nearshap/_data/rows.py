@@ -65,8 +65,6 @@ class Rows(ABC):
         """Roughly the memory that one model row takes, while it is being built."""
 
     def slice(self, start: int, stop: int) -> Self:
-        if start == 0 and stop >= len(self):
-            return self
         return self if start == 0 and stop >= len(self) else self.take(builtins.slice(start, stop))
 
     def take(self, rows: Selection) -> Self:
