@@ -46,7 +46,7 @@ class References {
 
   Cells cells_;
   std::vector<std::uint32_t> column_players_, measured_column_, distinct_, copies_;
-  bool columns_play_alone_ = true;
+  bool columns_play_alone_ = true, all_measured_ = true;
 };
 
 }  // namespace nearshap

@@ -10,7 +10,7 @@
 #include <numeric>
 
 #include "engine/balanced.hpp"
-#include "simd.hpp"
+#include "lanes.hpp"
 
 namespace nearshap {
 namespace {
@@ -88,29 +88,49 @@ NEARSHAP_WIDE void add_enumerated(std::size_t slots, std::uint64_t strip, const 
   for (std::size_t slot = 0; slot < slots; ++slot) values[slot] -= lost;
 }
 
-// `solve` has `stride` numbers for each pair, a multiple of 4; sums stay in registers.
+// Adds to `Vectors` times 4 slots, whose sums stay in registers; `left` of them exist.
+template <std::size_t Vectors>
+NEARSHAP_INLINE void add_slots(const double* solve, std::size_t stride, std::size_t left,
+                               std::span<const double> differences, double* values) {
+  Lanes<double> sums[Vectors] = {}, coefficients;
+  for (const double difference : differences) {
+    NEARSHAP_UNROLL for (std::size_t v = 0; v < Vectors; ++v) {
+      load(coefficients, solve + 4 * v);
+      sums[v] += coefficients * difference;
+    }
+    solve += stride;
+  }
+  double gains[4 * Vectors];
+  NEARSHAP_UNROLL for (std::size_t v = 0; v < Vectors; ++v) store(sums[v], gains + 4 * v);
+  for (std::size_t j = 0; j < std::min(left, 4 * Vectors); ++j) values[j] += gains[j];
+}
+
+template <std::size_t Vectors = 8>
+NEARSHAP_INLINE void add_last_slots(const double* solve, std::size_t stride, std::size_t left,
+                                    std::span<const double> differences, double* values) {
+  if constexpr (Vectors > 1) {
+    if (left <= 4 * (Vectors - 1))
+      return add_last_slots<Vectors - 1>(solve, stride, left, differences, values);
+  }
+  add_slots<Vectors>(solve, stride, left, differences, values);
+}
+
+// `solve` has `stride` numbers for each pair, a multiple of 4.
 NEARSHAP_WIDE void add_solved(const double* solve, std::size_t stride, std::size_t slots,
-                              const double* differences, std::size_t count, double* values) {
-  for (std::size_t first = 0; first < slots; first += 4) {
-    double sums[4][4] = {};
-    std::size_t c = 0;
-    for (; c + 4 <= count; c += 4) {
-      for (std::size_t u = 0; u < 4; ++u) {
-#pragma omp simd
-        for (std::size_t j = 0; j < 4; ++j) {
-          sums[u][j] += solve[(c + u) * stride + first + j] * differences[c + u];
-        }
-      }
-    }
-    for (; c < count; ++c) {
-      for (std::size_t j = 0; j < 4; ++j)
-        sums[0][j] += solve[c * stride + first + j] * differences[c];
-    }
-    for (std::size_t j = 0; j < 4 && first + j < slots; ++j) {
-      values[first + j] += (sums[0][j] + sums[1][j]) + (sums[2][j] + sums[3][j]);
-    }
+                              std::span<const double> differences, double* values) {
+  for (std::size_t first = 0; first < slots; first += 32) {
+    add_last_slots(solve + first, stride, slots - first, differences, values + first);
   }
 }
+
+// The plane of a chain's slot, by how many pairs of the strip leave it out.
+constexpr auto kChainPlanes = [] {
+  std::array<std::uint64_t, Design::kStripPairs + 1> planes{};
+  for (std::size_t before = 0; before < Design::kStripPairs; ++before)
+    planes[before] = kComplements ^ (~std::uint64_t{0} << (2 * before));
+  planes.back() = kComplements;
+  return planes;
+}();
 
 }  // namespace
 
@@ -144,10 +164,9 @@ std::size_t Design::rows_in(std::uint64_t first_strip, std::uint64_t strips) con
 
 double Design::variance() const { return table_ ? table_->variance : is_exact() ? 0.0 : 1.0; }
 
-void Design::deal(Random random, std::vector<std::uint32_t>& seats) const {
-  seats.resize(slots_);
-  std::iota(seats.begin(), seats.end(), 0u);
-  if (!is_exact()) random.shuffle(std::span(seats));
+void Design::deal(Random random, std::uint32_t* seats) const {
+  std::iota(seats, seats + slots_, 0u);
+  if (!is_exact()) random.shuffle(std::span(seats, slots_));
 }
 
 void Design::write_planes(std::uint64_t strip, std::span<const std::uint32_t> players,
@@ -160,9 +179,10 @@ void Design::write_planes(std::uint64_t strip, std::span<const std::uint32_t> pl
     each_seat([&](std::size_t slot) { return table[slot]; });
   } else if (kind_ == Kind::chain) {
     // Pair c is the coalition of the slots up to c.
-    each_seat([&](std::size_t slot) {
-      const std::uint64_t before = slot - std::min(slot, strip * kStripPairs);
-      return kComplements ^ (before < kStripPairs ? ~std::uint64_t{0} << (2 * before) : 0);
+    const auto first = static_cast<std::int64_t>(strip * kStripPairs);
+    each_seat([&](std::int64_t slot) {
+      return kChainPlanes[std::min<std::int64_t>(std::max<std::int64_t>(slot - first, 0),
+                                                 kStripPairs)];
     });
   } else {
     static constexpr std::uint64_t kLow[kLowBits] = {0xcccccccccccccccc, 0xf0f0f0f0f0f0f0f0,
@@ -181,8 +201,8 @@ void Design::add_pairs(std::uint64_t first_strip, std::span<const double> differ
   const std::size_t first = first_strip * kStripPairs, count = differences.size();
   if (count == 0) return;
   if (kind_ == Kind::balanced) {
-    add_solved(table_->solve.data() + first * table_->stride, table_->stride, slots_,
-               differences.data(), count, values);
+    add_solved(table_->solve.data() + first * table_->stride, table_->stride, slots_, differences,
+               values);
   } else if (kind_ == Kind::chain) {
     for (std::size_t c = 0; c < count; ++c) values[first + c] += differences[c] / 2;
     for (std::size_t c = 0; c < count; ++c) values[first + c + 1] -= differences[c] / 2;
@@ -217,8 +237,8 @@ void Design::add_ends(double difference, double* values) const {
   }
 }
 
-void Design::collect(const double* values, std::span<const std::uint32_t> seats,
-                     std::size_t players, double* out, std::size_t stride) const {
+void Design::collect(const double* values, const std::uint32_t* seats, std::size_t players,
+                     double* out, std::size_t stride) const {
   double spare = 0;
   for (std::size_t i = players; i < slots_; ++i) {
     spare += values[seats[i]] / static_cast<double>(players);

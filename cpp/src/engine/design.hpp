@@ -41,8 +41,8 @@ class Design {
   // A block's expected variance, as a share of that of rung 0.
   double variance() const;
 
-  // Fills `seats`, so that the i-th player sits in slot seats[i].
-  void deal(Random random, std::vector<std::uint32_t>& seats) const;
+  // Fills `slots()` seats, so that the i-th player sits in slot seats[i].
+  void deal(Random random, std::uint32_t* seats) const;
 
   // Writes the plane of players[i], who sits in seats[i], to planes[players[i]].
   void write_planes(std::uint64_t strip, std::span<const std::uint32_t> players,
@@ -58,8 +58,8 @@ class Design {
   void add_ends(double difference, double* values) const;
 
   // Reads the players' values off the slots'. What the spare slots drew is noise; it is shared out.
-  void collect(const double* values, std::span<const std::uint32_t> seats, std::size_t players,
-               double* out, std::size_t stride) const;
+  void collect(const double* values, const std::uint32_t* seats, std::size_t players, double* out,
+               std::size_t stride) const;
 
  private:
   enum class Kind { exact, chain, balanced };

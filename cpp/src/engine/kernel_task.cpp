@@ -42,7 +42,8 @@ class KernelTask final : public Task {
   bool plan_round();
   void start_round(const Design& design, double blocks);
   void deal(std::uint64_t block) {
-    design_.deal(random_.child(design_.rows()).child(block), seats_);
+    seats_.resize(design_.slots());
+    design_.deal(random_.child(design_.rows()).child(block), seats_.data());
   }
   const double* absorb_strip(const Piece& piece, const double* outputs);
   void close_block();
@@ -208,20 +209,18 @@ const double* KernelTask::absorb_strip(const Piece& piece, const double* outputs
   const std::size_t stride = context_.outputs(), references = references_.size();
   std::vector<std::uint64_t> planes(players);
   design_.write_planes(piece.strip, places_, seats_.data(), planes.data());
-  outputs_.resize(stride * count * references);
-  tables_->look_up(planes, count, outputs_.data());
+  const std::size_t room = game_->stride();
+  outputs_.resize(stride * count * room);
+  tables_->look_up(planes, count, room, outputs_.data());
   for (std::size_t l = tables_->size(); l < references; ++l) {
     for (std::size_t c = 0; c < count; ++c) {
-      for (std::size_t k = 0; k < stride; ++k)
-        outputs_[(k * count + c) * references + l] = *outputs++;
+      for (std::size_t k = 0; k < stride; ++k) outputs_[(k * count + c) * room + l] = *outputs++;
     }
   }
-  std::vector<double> coefficients(count * players), slots(design_.slots());
-  for (std::size_t c = 0; c < count; c += 2) {
-    design_.coefficients(piece.strip * Design::kStripPairs + c / 2, slots.data());
-    design_.collect(slots.data(), seats_, players, &coefficients[c * players], 1);
-    for (std::size_t j = 0; j < players; ++j)
-      coefficients[(c + 1) * players + j] = -coefficients[c * players + j];
+  std::vector<double> coefficients(count / 2 * players), slots(design_.slots());
+  for (std::size_t c = 0; c < count / 2; ++c) {
+    design_.coefficients(piece.strip * Design::kStripPairs + c, slots.data());
+    design_.collect(slots.data(), seats_.data(), players, &coefficients[c * players], 1);
   }
   game_->add({count, planes.data(), coefficients.data(), outputs_.data()}, block_);
   return outputs;
@@ -230,7 +229,7 @@ const double* KernelTask::absorb_strip(const Piece& piece, const double* outputs
 void KernelTask::close_block() {
   std::vector<double> slots(design_.slots()), coefficients(active_.size());
   design_.add_ends(-1, slots.data());
-  design_.collect(slots.data(), seats_, active_.size(), coefficients.data(), 1);
+  design_.collect(slots.data(), seats_.data(), active_.size(), coefficients.data(), 1);
   game_->add_empty(coefficients, block_);
   const double share = 1 / static_cast<double>(++blocks_done_);
   for (std::size_t at = 0; at < means_.size(); ++at) {

@@ -59,7 +59,7 @@ void PairTables::store(std::size_t table, std::uint64_t strip, std::size_t rows,
   }
 }
 
-void PairTables::look_up(std::span<const std::uint64_t> planes, std::size_t count,
+void PairTables::look_up(std::span<const std::uint64_t> planes, std::size_t count, std::size_t room,
                          double* out) const {
   if (tables_.empty()) return;
   std::vector<std::uint32_t> bits(planes.size() * 64);
@@ -71,7 +71,7 @@ void PairTables::look_up(std::span<const std::uint64_t> planes, std::size_t coun
     find_codes(bits.data(), t.places.data(), t.places.size(), codes);
     for (std::size_t k = 0; k < stride; ++k) {
       for (std::size_t c = 0; c < count; ++c) {
-        out[(k * count + c) * differing_.size() + l] = t.outputs[codes[c] * stride + k];
+        out[(k * count + c) * room + l] = t.outputs[codes[c] * stride + k];
       }
     }
   }

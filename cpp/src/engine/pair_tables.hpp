@@ -31,8 +31,9 @@ class PairTables {
   // Stores the outputs for `rows` rows of the exact design, from `strip` on.
   void store(std::size_t table, std::uint64_t strip, std::size_t rows, const double* outputs);
 
-  // Writes each table's outputs for `count` coalitions into outputs x count x references.
-  void look_up(std::span<const std::uint64_t> planes, std::size_t count, double* out) const;
+  // Writes each table's outputs for `count` coalitions into outputs x count x `room`.
+  void look_up(std::span<const std::uint64_t> planes, std::size_t count, std::size_t room,
+               double* out) const;
 
  private:
   struct Table {

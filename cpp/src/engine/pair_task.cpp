@@ -7,12 +7,25 @@
 #include "engine/allocation.hpp"
 #include "engine/pair_estimate.hpp"
 #include "engine/task.hpp"
+#include "simd.hpp"
 
 namespace nearshap {
 namespace {
 
 // Under a tolerance: the most blocks in the first round, and the limits on a round's growth.
 constexpr double kPilotBlocks = 256, kLeastPilotBlocks = 16, kLeastGrowth = 2, kMostGrowth = 8;
+
+// Each coalition's output less that of its complement, which follows it. Outputs lie `stride`
+// apart.
+NEARSHAP_WIDE void subtract_complements(const double* outputs, std::size_t stride,
+                                        std::span<double> out) {
+  if (stride == 1) {  // which vectorises
+    for (std::size_t c = 0; c < out.size(); ++c) out[c] = outputs[2 * c] - outputs[2 * c + 1];
+    return;
+  }
+  for (std::size_t c = 0; c < out.size(); ++c)
+    out[c] = outputs[2 * c * stride] - outputs[(2 * c + 1) * stride];
+}
 
 class PairTask final : public Task {
  public:
@@ -34,8 +47,7 @@ class PairTask final : public Task {
   void guess_roughness();
   void learn_roughness();
   bool begin_round(double wanted);
-  void deal(const Piece& piece);
-  void close_block(Pair& pair);
+  void close_block(Pair& pair, const std::uint32_t* seats);
   void write_results();
   double next_round() const;
 
@@ -51,7 +63,7 @@ class PairTask final : public Task {
   Piece next_{};
   std::uint64_t round_ = 0;
   double budget_, spent_ = 0, done_ = 0, last_round_ = 0;
-  std::vector<std::uint32_t> seats_;
+  std::vector<std::uint32_t> seats_;  // those of each piece, one after another
   std::vector<double> slots_, block_, differences_;
 };
 
@@ -70,14 +82,14 @@ PairTask::PairTask(const Context& context, std::size_t row)
 
 void PairTask::list_pairs() {
   const auto distinct = context_.references.distinct();
-  seats_.resize(context_.players());
+  std::vector<std::uint32_t> scratch(context_.players());
   ledger_.pairs.reserve(distinct.size());
   for (std::uint32_t l = 0; l < distinct.size(); ++l) {
     double weight = 0;
     for (std::size_t at = l; at < weights_.size(); at += distinct.size())
       weight = std::max(weight, weights_[at]);
     if (weight == 0) continue;
-    const auto players = context_.references.differing(context_.rows, row_, distinct[l], seats_);
+    const auto players = context_.references.differing(context_.rows, row_, distinct[l], scratch);
     ledger_.pairs.push_back({l, static_cast<std::uint32_t>(players), weight});
   }
 }
@@ -182,23 +194,23 @@ Load PairTask::prepare(std::size_t capacity) {
   return load;
 }
 
-void PairTask::deal(const Piece& piece) {
-  const Pair& pair = ledger_.pairs[piece.pair];
-  pair.design.deal(random_.child(round_ << 32 | pair.reference).child(piece.block), seats_);
-}
-
 void PairTask::emit(PlanWriter& writer) {
+  std::size_t slots = 0;
+  for (const Piece& piece : pieces_) slots += ledger_.pairs[piece.pair].design.slots();
+  seats_.resize(slots);
+  std::uint32_t* seats = seats_.data();
   for (const Piece& piece : pieces_) {
     const Pair& pair = ledger_.pairs[piece.pair];
-    deal(piece);
+    pair.design.deal(random_.child(round_ << 32 | pair.reference).child(piece.block), seats);
     for (std::uint64_t strip = piece.strip; strip < piece.strip + piece.strips; ++strip) {
-      writer.write(pair.design, strip, source(pair), ledger_.players_of(pair), seats_.data());
+      writer.write(pair.design, strip, source(pair), ledger_.players_of(pair), seats);
     }
+    seats += pair.design.slots();
   }
 }
 
 // Folds the finished block into the pair's running mean and sum of squares.
-void PairTask::close_block(Pair& pair) {
+void PairTask::close_block(Pair& pair, const std::uint32_t* seats) {
   const std::size_t outputs = context_.outputs(), count = pair.players * outputs;
   double* means = ledger_.means.data() + pair.offset * outputs;
   double* squares = ledger_.squares.data() + pair.offset * outputs;
@@ -207,7 +219,7 @@ void PairTask::close_block(Pair& pair) {
   for (std::size_t k = 0; k < outputs && count > 0; ++k) {
     double* slots = slots_.data() + k * pair.design.slots();
     pair.design.add_ends(difference(pair, k), slots);
-    pair.design.collect(slots, seats_, pair.players, (first ? means : block_.data()) + k, outputs);
+    pair.design.collect(slots, seats, pair.players, (first ? means : block_.data()) + k, outputs);
   }
   if (first) return void(std::fill_n(squares, count, 0.0));
   const double share = 1 / static_cast<double>(pair.blocks_done);
@@ -220,21 +232,19 @@ void PairTask::close_block(Pair& pair) {
 
 bool PairTask::absorb(const double* outputs) {
   const std::size_t stride = context_.outputs();
+  const std::uint32_t* seats = seats_.data();
   for (const Piece& piece : pieces_) {
     Pair& pair = ledger_.pairs[piece.pair];
     const Design& design = pair.design;
     if (piece.strip == 0) slots_.assign(design.slots() * stride, 0.0);
     differences_.resize(design.rows_in(piece.strip, piece.strips) / 2);
     for (std::size_t k = 0; k < stride; ++k) {
-      for (std::size_t c = 0; c < differences_.size(); ++c) {
-        differences_[c] = outputs[2 * c * stride + k] - outputs[(2 * c + 1) * stride + k];
-      }
+      subtract_complements(outputs + k, stride, differences_);
       design.add_pairs(piece.strip, differences_, slots_.data() + k * design.slots());
     }
     outputs += 2 * differences_.size() * stride;
-    if (piece.strip + piece.strips < design.strips()) continue;
-    deal(piece);
-    close_block(pair);
+    if (piece.strip + piece.strips == design.strips()) close_block(pair, seats);
+    seats += design.slots();
   }
   if (next_.pair < ledger_.visited) return false;
   write_results();

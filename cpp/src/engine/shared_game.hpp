@@ -18,12 +18,16 @@ class SharedGame {
              std::span<const std::uint32_t> active, std::span<const double> weights,
              std::span<const Support> support);
 
-  // Some coalitions, with the coefficient of each one's value in each active player's.
+  // The room for one number from each reference, with the zeros that pad it.
+  std::size_t stride() const { return stride_; }
+
+  // Some coalitions, with the coefficient of each one's value in each active player's. Every
+  // second one is the complement of the one before, and has the opposite coefficients.
   struct Coalitions {
     std::size_t count;
     const std::uint64_t* planes;  // for each active player
-    const double* coefficients;   // count x active players
-    const double* outputs;        // outputs x count x references
+    const double* coefficients;   // pairs x active players
+    const double* outputs;        // outputs x count x stride()
   };
 
   // Adds the coalitions' part to `values` (variants x active players x outputs).
@@ -51,10 +55,11 @@ class SharedGame {
   Linked link(double mean);
   void find_terms(std::size_t v, std::span<const Support> support);
   void find_exponents(const Coalitions& coalitions, std::size_t table);
+  const double* weigh(std::size_t v, std::size_t c);
   void add_variant(const Coalitions& coalitions, std::size_t v, std::span<double> values);
 
   const Context& context_;
-  const std::size_t row_, count_, active_;
+  const std::size_t row_, stride_, active_;
   std::span<const std::uint32_t> references_, players_;
   const bool dropped_;
   std::vector<double> weights_;  // variants x references: the priors, if they vary by coalition

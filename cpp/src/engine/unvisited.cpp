@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/pair_estimate.hpp"
 
@@ -84,61 +85,94 @@ Sample gather(const Context& context, std::size_t row, const Ledger& ledger,
   return s;
 }
 
-// Fits one player and output, leaves the residuals in the sample, and returns the correction.
-double fit(Sample& s, std::size_t j, std::size_t k) {
-  const auto gap = [&](std::size_t i) { return s.gaps[i * s.players + j]; };
-  double mean_gap = 0, mean_value = 0, gg = 0, gv = 0, vv = 0;
+// Fits each player's values of one output, leaves the residuals in the sample, and corrects
+// `values`. Every pass runs along the players, as the tables lie in memory.
+void fit(Sample& s, std::size_t k, std::span<double> values) {
+  const std::size_t m = s.players;
+  std::vector<double> mean_gap(m), mean_value(m), gg(m), gv(m), vv(m), slope(m), reach(m);
   for (std::size_t i = 0; i < s.size; ++i) {
-    mean_gap += s.shares[i] * gap(i);
-    mean_value += s.shares[i] * s.value(i, j, k);
+    const double share = s.shares[i];
+#pragma omp simd
+    for (std::size_t j = 0; j < m; ++j) {
+      mean_gap[j] += share * s.gaps[i * m + j];
+      mean_value[j] += share * s.value(i, j, k);
+    }
   }
   for (std::size_t i = 0; i < s.size; ++i) {
-    const double g = gap(i) - mean_gap, v = s.value(i, j, k) -= mean_value;
-    gg += s.shares[i] * g * g;
-    gv += s.shares[i] * g * v;
-    vv += s.shares[i] * v * v;
+    const double share = s.shares[i];
+#pragma omp simd
+    for (std::size_t j = 0; j < m; ++j) {
+      const double g = s.gaps[i * m + j] - mean_gap[j], v = s.value(i, j, k) - mean_value[j];
+      gg[j] += share * g * g;
+      gv[j] += share * g * v;
+      vv[j] += share * v * v;
+    }
   }
-  double trust = 0;
-  if (s.draws >= kFewDraws && gg > 1e-20 * mean_gap * mean_gap && vv > 0) {
-    // Shrink a slope by its own uncertainty, and more where the sample's gaps are unusually alike.
-    const double explained = std::min(gv / gg * (gv / vv), 1.0);
-    const double narrow = std::max(1.0, s.gap_square[j] / (gg + mean_gap * mean_gap));
-    trust = explained / (explained + (1 - explained) * narrow * 4 / (s.draws - 2));
+  for (std::size_t j = 0; j < m; ++j) {
+    if (s.draws >= kFewDraws && gg[j] > 1e-20 * mean_gap[j] * mean_gap[j] && std::isnormal(gg[j]) &&
+        vv[j] > 0) {
+      // Shrink a slope by its own uncertainty, and more where the sample's gaps are unusually
+      // alike.
+      const double explained = std::min(gv[j] / gg[j] * (gv[j] / vv[j]), 1.0);
+      const double narrow = std::max(1.0, s.gap_square[j] / (gg[j] + mean_gap[j] * mean_gap[j]));
+      const double trust = explained / (explained + (1 - explained) * narrow * 4 / (s.draws - 2));
+      slope[j] = trust > 0 ? trust * gv[j] / gg[j] : 0.0;
+      reach[j] = trust > 0 ? trust / gg[j] : 0.0;
+    }
+    values[j * s.outputs + k] += mean_value[j] * s.missing_weight +
+                                 slope[j] * (s.missing_gap[j] - mean_gap[j] * s.missing_weight);
   }
-  const double slope = trust > 0 ? trust * gv / gg : 0.0;
   for (std::size_t i = 0; i < s.size; ++i) {
-    const double g = gap(i) - mean_gap;
-    const double own = s.shares[i] * (1 + (trust > 0 ? trust * g * g / gg : 0.0));
-    s.value(i, j, k) = (s.value(i, j, k) - slope * g) / std::max(1 - own, 0.3);
+    const double share = s.shares[i];
+#pragma omp simd
+    for (std::size_t j = 0; j < m; ++j) {
+      const double g = s.gaps[i * m + j] - mean_gap[j];
+      const double rest = 1 - share * (1 + reach[j] * g * g);
+      s.value(i, j, k) =
+          (s.value(i, j, k) - mean_value[j] - slope[j] * g) / (rest < 0.3 ? 0.3 : rest);
+    }
   }
-  return mean_value * s.missing_weight + slope * (s.missing_gap[j] - mean_gap * s.missing_weight);
 }
+
+// The weighted mean square of each player's values, or residuals, of one output.
+std::vector<double> mean_squares(Sample& s, std::size_t k) {
+  std::vector<double> squares(s.players);
+  for (std::size_t i = 0; i < s.size; ++i) {
+    const double share = s.shares[i];
+    for (std::size_t j = 0; j < s.players; ++j)
+      squares[j] += share * s.value(i, j, k) * s.value(i, j, k);
+  }
+  return squares;
+}
+
+double sum(std::span<const double> terms) { return std::reduce(terms.begin(), terms.end()); }
 
 // Shares out what the values lack of `total`, by each player's covariance with the sum. With few
 // draws the shares lean on `sizes`, the players' mean squares.
 void add_up(Sample& s, std::size_t k, double total, std::span<const double> sizes,
             std::span<double> values) {
   std::vector<double> sums(s.size), shares(s.players);
-  double lack = total, all_sizes = 0, variances = 0, all_shares = 0;
   for (std::size_t i = 0; i < s.size; ++i) {
-    for (std::size_t j = 0; j < s.players; ++j) sums[i] += s.value(i, j, k);
-    for (std::size_t j = 0; j < s.players; ++j) {
-      shares[j] += s.shares[i] * s.value(i, j, k) * sums[i];
-      variances += s.shares[i] * s.value(i, j, k) * s.value(i, j, k);
-    }
+    double own = 0;
+#pragma omp simd reduction(+ : own)
+    for (std::size_t j = 0; j < s.players; ++j) own += s.value(i, j, k);
+    sums[i] = own;
+    own *= s.shares[i];
+    for (std::size_t j = 0; j < s.players; ++j) shares[j] += own * s.value(i, j, k);
   }
+  double lack = total;
+  for (std::size_t j = 0; j < s.players; ++j) lack -= values[j * s.outputs + k];
+  const double lean = std::max(sum(mean_squares(s, k)) * 4 / (s.draws + 1), 1e-200);
+  const double all_sizes = sum(sizes);
+  for (std::size_t j = 0; j < s.players; ++j) shares[j] += lean * (sizes[j] / all_sizes);
+  const double all_shares = sum(shares);
   for (std::size_t j = 0; j < s.players; ++j) {
-    lack -= values[j * s.outputs + k];
-    all_sizes += sizes[j];
+    shares[j] /= all_shares;
+    values[j * s.outputs + k] += shares[j] * lack;
   }
-  const double lean = std::max(variances * 4 / (s.draws + 1), 1e-200);
-  for (std::size_t j = 0; j < s.players; ++j)
-    all_shares += shares[j] += lean * (sizes[j] / all_sizes);
-  for (std::size_t j = 0; j < s.players; ++j) {
-    const double share = shares[j] / all_shares;
-    values[j * s.outputs + k] += share * lack;
-    for (std::size_t i = 0; i < s.size; ++i)
-      s.value(i, j, k) -= share * sums[i] * (1 - lean / all_shares);
+  for (std::size_t i = 0; i < s.size; ++i) {
+    const double explained = sums[i] * (1 - lean / all_shares);
+    for (std::size_t j = 0; j < s.players; ++j) s.value(i, j, k) -= shares[j] * explained;
   }
 }
 
@@ -149,25 +183,16 @@ void add_unvisited(const Context& context, std::size_t row, const Ledger& ledger
   Sample s = gather(context, row, ledger, weights, mean);
   mean.unseen.resize(context.width());
   mean.draws = s.draws;
-  std::vector<double> sizes(s.players);
   for (std::size_t k = 0; k < s.outputs; ++k) {
-    double largest = 0, residual = 0;
-    for (std::size_t j = 0; j < s.players; ++j) {
-      sizes[j] = 0;
-      for (std::size_t i = 0; i < s.size; ++i)
-        sizes[j] += s.shares[i] * std::pow(s.value(i, j, k), 2);
-      largest = std::max(largest, sizes[j]);
-      mean.values[j * s.outputs + k] += fit(s, j, k);
-    }
+    std::vector<double> sizes = mean_squares(s, k);
+    const double largest = std::ranges::max(sizes);
+    fit(s, k, mean.values);
     if (largest == 0) {
       // The visited references show no effect at all: any player that differs may be the cause.
       for (std::size_t j = 0; j < s.players; ++j) sizes[j] = s.gap_square[j] > 0 ? 1.0 : 1e-200;
     }
     add_up(s, k, total[k], sizes, mean.values);
-    for (std::size_t at = k; at < s.values.size(); at += s.outputs) {
-      residual += s.shares[at / context.width()] * s.values[at] * s.values[at] /
-                  static_cast<double>(s.players);
-    }
+    const double residual = sum(mean_squares(s, k)) / static_cast<double>(s.players);
     // Allow for one more draw, as large as the players' typical residual, or with few draws as
     // large as the largest value.
     const double weight = std::min(s.unvisited_square, s.unvisited_weight * s.unvisited_weight);
