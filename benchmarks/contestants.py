@@ -52,19 +52,34 @@ def shap_exact(model: Model, background: Array, X: Array, *_: object) -> Array:
     return np.asarray(shap.ExactExplainer(model, _masker(background))(X, silent=True).values)
 
 
-def lightshap(model: Model, background: Array, X: Array, budget: int | None, seed: int) -> Array:
+def _lightshap(model: Model, background: Array, X: Array, seed: int, **options: Any) -> Array:
     from lightshap import explain_any
 
-    options: dict[str, Any] = {}
-    if budget is not None:
-        # Its hybrids enumerate the outer sizes; each iteration then takes a chain of the others.
-        m, coalitions = X.shape[1], budget // len(background)
-        degree, outer = (2, m * (m + 1)) if coalitions > 4 * m * m else (1, 2 * m)
-        iterations = max(1, (coalitions - outer) // (2 * (m - 1 - 2 * degree)))
-        how = f"h{degree}"
-        options = {"method": "kernel", "how": how, "max_iter": iterations, "tol": 1e-12}
     result = explain_any(model, X, bg_X=background, random_state=seed, verbose=False, **options)
     return np.asarray(result.shap_values)
+
+
+def lightshap_kernel(
+    model: Model, background: Array, X: Array, budget: int | None, seed: int
+) -> Array:
+    if budget is None:
+        return _lightshap(model, background, X, seed)
+    # Its hybrids enumerate the outer sizes; each iteration then takes a chain of the others.
+    m, coalitions = X.shape[1], budget // len(background)
+    degree, outer = (2, m * (m + 1)) if coalitions > 4 * m * m else (1, 2 * m)
+    iterations = max(1, (coalitions - outer) // (2 * (m - 1 - 2 * degree)))
+    options = {"how": f"h{degree}", "max_iter": iterations, "tol": 1e-12}
+    return _lightshap(model, background, X, seed, method="kernel", **options)
+
+
+def lightshap_permutation(
+    model: Model, background: Array, X: Array, budget: int | None, seed: int
+) -> Array:
+    # The coalitions of one feature, and of all but one, are evaluated once for all its chains.
+    m, coalitions = X.shape[1], (budget or 200_000) // len(background)
+    iterations = max(1, round((coalitions - 2 * m) / (2 * (m - 3))))
+    options = {"how": "sampling", "max_iter": iterations, "tol": 1e-12}
+    return _lightshap(model, background, X, seed, method="permutation", **options)
 
 
 def shapiq(
@@ -91,6 +106,7 @@ def shapiq(
 PEERS: dict[str, Contestant] = {
     "shap Kernel": shap_kernel,
     "shap Permutation": shap_permutation,
-    "lightshap": lightshap,
+    "lightshap Kernel": lightshap_kernel,
+    "lightshap Permutation": lightshap_permutation,
     **{name: partial(shapiq, name) for name in ("LeverageSHAP", "OddSHAP", "RegressionMSR")},
 }

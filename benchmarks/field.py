@@ -21,7 +21,7 @@ from benchmarks.workloads import workload
 
 BUDGETS = (6_000, 20_000, 200_000)
 ENTRANTS = {"nearshap": contestants.nearshap, **contestants.PEERS}
-_COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#000000", "#CC79A7", "#E69F00")
+_COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#999999", "#000000", "#CC79A7", "#E69F00")
 # Errors below this are exact answers, and are drawn at it.
 _FLOOR = 1e-4
 
@@ -70,7 +70,7 @@ def draw(standings: list[Standings], field: str, label: str) -> Figure:
     figure = Figure(figsize=(10, 8.5), layout="constrained")
     for axes, each in zip(figure.subplots(3, 3).flat, standings, strict=False):
         for (entrant, scores), colour, marker in zip(
-            each.scores.items(), _COLOURS, "osD^vPX", strict=True
+            each.scores.items(), _COLOURS, "osD^<vPX", strict=True
         ):
             x = [getattr(score, field) for score in scores.values()]
             y = [min(max(score.error, _FLOOR), 2.0) for score in scores.values()]

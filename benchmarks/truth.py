@@ -15,7 +15,7 @@ from benchmarks.workloads import Array, Workload
 _CACHE = Path("build/truth")
 _MOST_ENUMERATED = 13
 # Its error is independent of a contestant's, so it can only add to it.
-_LONG_RUN = 5_000_000
+_LONG_RUN = 25_000_000
 
 
 def truth(workload: Workload, X: Array) -> tuple[Array, float]:
