@@ -4,6 +4,7 @@
 NAMES = (
     "race",
     "field",
+    "logit",
     "neighbourhoods",
     "overhead",
     "sizes",

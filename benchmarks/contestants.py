@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shap
@@ -10,13 +10,22 @@ import shap
 import nearshap as ns
 from benchmarks.workloads import Array
 
+Link = Literal["identity", "logit"]
 Model = Callable[[Array], Array]
 # (model, background, rows to explain, model rows for each or None for the default, seed) -> values
 Contestant = Callable[[Model, Array, Array, int | None, int], Array]
 
 
-def nearshap(model: Model, background: Array, X: Array, budget: int | None, seed: int) -> Array:
-    return ns.Explainer(model, background)(X, budget=budget, seed=seed).values
+def nearshap(
+    model: Model,
+    background: Array,
+    X: Array,
+    budget: int | None,
+    seed: int,
+    *,
+    link: Link = "identity",
+) -> Array:
+    return ns.Explainer(model, background, link=link)(X, budget=budget, seed=seed).values
 
 
 def nearshap_exact(model: Model, background: Array, X: Array, *_: object) -> Array:
@@ -24,10 +33,17 @@ def nearshap_exact(model: Model, background: Array, X: Array, *_: object) -> Arr
 
 
 def shap_kernel(
-    model: Model, background: Any, X: Array, budget: int | None, seed: int, *, l1: bool = False
+    model: Model,
+    background: Any,
+    X: Array,
+    budget: int | None,
+    seed: int,
+    *,
+    l1: bool = False,
+    link: Link = "identity",
 ) -> Array:
     np.random.seed(seed)  # noqa: NPY002 (shap draws from the global generator)
-    explainer = shap.KernelExplainer(model, background)
+    explainer = shap.KernelExplainer(model, background, link=link)
     samples = "auto" if budget is None else budget // explainer.N
     options = {} if l1 else {"l1_reg": False}
     return np.asarray(explainer.shap_values(X, nsamples=samples, silent=True, **options))

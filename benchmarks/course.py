@@ -61,9 +61,17 @@ class Course:
     def match(self, contestant: Contestant, error: float) -> Score:
         """The score at the first of a rising series of budgets that is as accurate."""
         budget = _FIRST_BUDGET
-        while (score := self.score(contestant, budget)).error > error:
-            budget = int(budget * np.clip((score.error / error) ** 0.5, *_GROWTH))
+        while (reached := self._error(contestant, budget)) > error:
+            budget = int(budget * np.clip((reached / error) ** 0.5, *_GROWTH))
         return self.score(contestant, budget)
+
+    def _error(self, contestant: Contestant, budget: int) -> float:
+        try:
+            return self.score(contestant, budget).error
+        except ValueError as refusal:
+            if "the smallest budget that works" not in str(refusal):
+                raise
+            return np.inf
 
 
 def deal(X: Array, truth: Array) -> list[tuple[Array, Array]]:

@@ -44,10 +44,13 @@ def main(run: Run) -> None:
             )
             for k, label in enumerate(["sweep", "marginal SHAP", "model alone"]):
                 band(ax, sizes, times[..., k], label, ".-")
-            ax.set(xscale="log", yscale="log", xlabel=name, ylabel="milliseconds", ylim=(0.1, 3000))
+            ax.set(xscale="log", yscale="log", xlabel=name, ylabel="milliseconds")
             ax.set_xticks(sizes, map(str, sizes))
             ax.set_xticks([], minor=True)
             table += [(name, *line) for line in zip(sizes, *times.mean(0).T, strict=True)]
+        limits = np.array([ax.get_ylim() for ax in axes])
+        for ax in axes:
+            ax.set_ylim(limits.min(), 3 * limits.max())
         axes[0].legend()
     header = ["Varied", "Size", "Sweep", "Marginal SHAP", "Model alone"]
     print_table("Figure 3: milliseconds for one row", header, table)
