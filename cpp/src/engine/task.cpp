@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "require.hpp"
+
 namespace nearshap {
 namespace {
 
@@ -25,6 +27,12 @@ void select(std::span<double> values, std::size_t outputs, const Options& option
       dropped += std::exchange(value(order[i]), 0.0);
     for (std::size_t i = 0; i < kept; ++i) value(order[i]) += dropped / static_cast<double>(kept);
   }
+}
+
+void check_finite(std::span<const double> results) {
+  require(std::ranges::all_of(results, [](double x) { return std::isfinite(x); }),
+          "the model's outputs are so large that the values or their errors overflow; "
+          "rescale them, or explain their logarithm");
 }
 
 }  // namespace
@@ -65,6 +73,11 @@ double Task::excess_error() const {
 }
 
 void Task::finish() {
+  for (std::size_t entry = 0; entry < context_.error_rows(); ++entry) {
+    check_finite(part(context_.results.sampling_error, entry, context_.width()));
+    if (entry < context_.variants())
+      check_finite(part(context_.results.values, entry, context_.width()));
+  }
   context_.results.converged[row_] = accurate_enough();
   if (context_.options.select == 0 && context_.options.penalty == 0) return;
   for (std::size_t v = 0; v < context_.variants(); ++v) {
