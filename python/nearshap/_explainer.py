@@ -55,7 +55,7 @@ class Explainer(BaseExplainer):
         batch_rows: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self._model = Model(model, batch_rows)
+        self._model = Model(model, batch_rows, background)
         self._logit = one_of("link", link, ("identity", "logit")) == "logit"
         self._method = one_of("method", method, ("auto", "exact", "sampling", "kernel"))
         references = Background(

@@ -1,11 +1,13 @@
 """The one place where the user's model is called."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearshap._data import Rows
+from nearshap._data.reading import is_instance
 from nearshap._options import integer
 from nearshap._types import Floats
 
@@ -17,7 +19,9 @@ _BATCH_ROWS = 1 << 15
 class Model:
     """Calls a model in batches, and checks what it returns. It holds no state between calls."""
 
-    def __init__(self, function: Callable[[Any], Any], batch_rows: int | None) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any], batch_rows: int | None, background: Any = None
+    ) -> None:
         if not callable(function):
             hint = (
                 "; pass its method, such as model.predict or model.predict_proba, "
@@ -26,6 +30,8 @@ class Model:
                 else ""
             )
             raise TypeError(f"the model must be callable; got a {type(function).__name__}{hint}")
+        if is_instance(background, "torch", "Tensor"):
+            function = partial(_on_tensor, function, background.device)
         self._function = function
         self._batch_rows = _BATCH_ROWS if batch_rows is None else integer("batch_rows", batch_rows)
 
@@ -76,6 +82,13 @@ class Model:
 def shifted(origin: Callable[[int], str], start: int) -> Callable[[int], str]:
     """`origin` for rows numbered from `start`."""
     return lambda i: origin(start + i)
+
+
+def _on_tensor(function: Callable[[Any], Any], device: Any, batch: Any) -> Any:
+    import torch
+
+    with torch.no_grad():
+        return function(torch.from_numpy(batch).to(device))
 
 
 def _as_numbers(outputs: Any, origin: Callable[[int], str]) -> Floats:

@@ -1,6 +1,7 @@
 """Whatever the callable does, the answer is right or the error says why."""
 
 import _thread
+import pickle
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -162,6 +163,29 @@ def test_a_batch_that_the_model_keeps_is_never_written_again(container, keep):
     assert len(kept) > 5
     for view, copy in kept:
         np.testing.assert_array_equal(view, copy)
+
+
+@pytest.mark.parametrize("kind", [ns.Explainer, ns.Lime, ns.LocalLinear])
+def test_a_model_gets_tensors_if_the_background_is_one(kind):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.Tanh(), torch.nn.Linear(6, 2))
+    X, background = normal(0, 3, 4).astype("float32"), normal(1, 30, 4).astype("float32")
+    expected = kind(lambda rows: module(torch.from_numpy(rows)), background)(X)
+    explainer = pickle.loads(pickle.dumps(kind(module, torch.from_numpy(background))))
+    np.testing.assert_array_equal(explainer(torch.from_numpy(X)).values, expected.values)
+
+
+@pytest.mark.parametrize("method", ["sampling", "kernel"])
+def test_outputs_whose_errors_overflow_are_refused(method):
+    X, background = normal(0, 2, 9), normal(1, 10, 9)
+
+    def explain(factor):
+        explainer = ns.Explainer(lambda rows: factor * interacting(rows), background, method=method)
+        return explainer(X, budget=1_000)
+
+    np.testing.assert_allclose(explain(2.0**300).values, 2.0**300 * explain(1).values)
+    with pytest.raises(ValueError, match=r"so large.*rescale"):
+        explain(1e300)
 
 
 def test_a_model_may_overwrite_its_input_and_reuse_its_output():

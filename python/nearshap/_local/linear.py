@@ -51,7 +51,7 @@ class LocalLinear(LocalExplainer):
         batch_rows: int | None = None,
         threads: int | None = None,
     ) -> None:
-        function = Model(model, batch_rows)
+        function = Model(model, batch_rows, background)
         table = Background(
             background, weights=weights, categorical=categorical, feature_names=feature_names
         )

@@ -95,7 +95,7 @@ def removal(
         seed: with the row's content, this breaks ties and decides the random rankings.
         batch_rows: the most rows in one call of the model.
     """
-    function = Model(model, batch_rows)
+    function = Model(model, batch_rows, background)
     references = Background(background, weights=weights, categorical=categorical)
     masker = Masker(result, references, neighbourhood, ranking, output, seed)
     if (y is None) != (score is None):
