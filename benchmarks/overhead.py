@@ -12,9 +12,9 @@ from benchmarks import contestants
 from benchmarks.contestants import Contestant
 from benchmarks.course import Course, deal
 from benchmarks.measure import Counted, is_quick, print_table, timed
-from benchmarks.workloads import Array, Workload, narrow_workload, near_free
+from benchmarks.workloads import Array, Workload, narrow_workload, near_free, workload
 
-_BATCH_CELLS, _BATCH_ROWS = 1 << 20, 1 << 16
+_BATCH_CELLS, _BATCH_ROWS = 1 << 20, 1 << 15
 
 
 def nanoseconds(load: Workload, contestant: Contestant, rows: int) -> float:
@@ -41,7 +41,8 @@ def per_row(quick: bool) -> None:
     print_table("Library nanoseconds for one model row", header, table)
 
 
-def scaling(size: int) -> None:
+def scaling(quick: bool) -> None:
+    size = 1_000 if quick else 80_000
     free, trees = near_free(12, size, 4_000), narrow_workload()
     explainer = ns.Explainer(free.predict, free.background())
     anchors, near = explainer(free.train, budget=100), ns.Neighbourhood()
@@ -50,7 +51,9 @@ def scaling(size: int) -> None:
     diabetes = np.resize(trees.test, (size // 4, 10)) + free.test[: size // 4, :10] / 100
     bandwidths = np.geomspace(4, 20, 50)
     kernels: dict[str, Callable[[], Array]] = {
-        "`TreeExplainer`, neighbourhood": lambda: forest(diabetes, neighbourhood=near).values,
+        "`TreeExplainer`, neighbourhood, 20 trees": lambda: (
+            forest(diabetes, neighbourhood=near).values
+        ),
         "`Smoother`, fixed bandwidth": lambda: fixed(free.test).values,
         '`Smoother`, `"auto"`': lambda: ruled(free.test[: size // 5]).values,
         'A sweep with `over="dropped"`': lambda: (
@@ -58,6 +61,12 @@ def scaling(size: int) -> None:
         ),
         "Marginal SHAP, near-free model": lambda: explainer(free.test[: size // 160]).values,
     }
+    if not quick:
+        bike = workload("bike")
+        boosted = ns.TreeExplainer(bike.fitted, bike.background(2_000))
+        kernels["`TreeExplainer`, neighbourhood, bike"] = lambda: (
+            boosted(bike.test, neighbourhood=near).values
+        )
     table = []
     for name, kernel in kernels.items():
         runs = []
@@ -92,7 +101,7 @@ def main() -> None:
     quick = is_quick(__doc__)
     warnings.simplefilter("ignore", ns.FewReferencesWarning)
     per_row(quick)
-    scaling(1_000 if quick else 80_000)
+    scaling(quick)
     idle_workers(1 if quick else 60)
 
 

@@ -62,7 +62,7 @@ def parquet(work: Workload, quick: bool) -> None:
 
 
 def workers(work: Workload, quick: bool) -> None:
-    count, partitions, options = (8, 4, {"budget": 1000}) if quick else (128, 32, {})
+    count, partitions, options = (8, 4, {"budget": 1000}) if quick else (256, 64, {})
     black_box = partial(work.fitted.booster_.predict, raw_score=True, num_threads=1)
     explainer, rows = ns.Explainer(black_box, work.background()), _draw(work, count, 0)
     expected = explainer(rows[:8], **options).values  # type: ignore[arg-type]
@@ -74,7 +74,7 @@ def workers(work: Workload, quick: bool) -> None:
             lazy = ns.distributed.explain_dask(explainer, frame, options=options)
             for worker in client.nthreads():  # each imports the libraries on its first task
                 client.compute(lazy.partitions[0], workers=[worker], sync=True)
-            result, taken = timed(lazy.compute)
+            result, taken = timed(lazy.compute, repeats=1 if quick else 3)
         assert np.array_equal(result.filter(regex="^value_")[:8], expected)
         seconds.append(taken)
     table = [[n, count, taken, seconds[0] / taken] for n, taken in enumerate(seconds, 1)]
