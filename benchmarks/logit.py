@@ -13,7 +13,7 @@ from benchmarks.measure import is_quick, print_table
 from benchmarks.workloads import Array, workload
 
 # Enough for the exact answer on adult, and elsewhere for an error under a tenth of shap's.
-_LONG_RUN = 5_000_000
+_LONG_RUN = 12_000_000
 
 
 def probability(fitted: Any, rows: Array) -> Array:
@@ -32,11 +32,11 @@ def main() -> None:
         model, X = partial(probability, load.fitted), load.test[: 1 if quick else ROWS]
         background = load.background(2 if quick else 100)
         explainer = ns.Explainer(model, background, link="logit")
-        truth = explainer(X, budget=_LONG_RUN // 100 * len(background), seed=2**40)
+        truth = explainer(X, budget=50_000 if quick else _LONG_RUN, seed=2**40)
         course = Course(model, background, deal(X, truth.values))
         theirs = course.score(peer)
         own_error = np.linalg.norm(truth.sampling_error) / np.linalg.norm(truth.values)
-        assert quick or own_error < theirs.error / 10
+        assert quick or own_error < theirs.error / 10, (name, own_error, theirs.error)
         matched = course.match(ours, theirs.error)
         table += [
             (name, "shap", *theirs.cells(), ""),
