@@ -67,14 +67,15 @@ def workers(work: Workload, quick: bool) -> None:
     explainer, rows = ns.Explainer(black_box, work.background()), _draw(work, count, 0)
     expected = explainer(rows[:8], **options).values  # type: ignore[arg-type]
     frame = dd.from_pandas(rows, npartitions=partitions)
+    # Each run needs a new graph, or the cluster can answer from results that it still holds.
+    graph = partial(ns.distributed.explain_dask, explainer, frame, options=options)
     seconds: list[float] = []
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     for n in (1, 2):
         with Client(n_workers=n, threads_per_worker=1, **local) as client:
-            lazy = ns.distributed.explain_dask(explainer, frame, options=options)
             for worker in client.nthreads():  # each imports the libraries on its first task
-                client.compute(lazy.partitions[0], workers=[worker], sync=True)
-            result, taken = timed(lazy.compute, repeats=1 if quick else 3)
+                client.compute(graph().partitions[0], workers=[worker], sync=True)
+            result, taken = timed(lambda: graph().compute(), repeats=1 if quick else 3)
         assert np.array_equal(result.filter(regex="^value_")[:8], expected)
         seconds.append(taken)
     table = [[n, count, taken, seconds[0] / taken] for n, taken in enumerate(seconds, 1)]
