@@ -16,6 +16,8 @@ constexpr std::size_t kBlockBytes = 32;
 constexpr std::size_t kBlockBytes = 1;
 #endif
 constexpr std::size_t kTileBytes = 4096, kRowsAtOnce = 4;
+// A batch outgrows the core's own cache, so later rows' lines are asked for early.
+constexpr std::size_t kBytesAhead = 512;
 
 // Where one strip's rows come from and go to. Sizes count cells.
 struct Blend {
@@ -63,6 +65,7 @@ NEARSHAP_INLINE void write_rows(const Tile<Word>& tile, std::size_t bit, std::by
       const auto top = (Signed)(planes << (8 * sizeof(Word) - 1 - bit - c));
       const Cells cells = top < 0 ? row : reference;
       store(cells, out + c * tile.stride + at);
+      prefetch(out + c * tile.stride + at, Rows * tile.stride + kBytesAhead);
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 
 #include "simd.hpp"
@@ -73,6 +74,14 @@ NEARSHAP_INLINE void load(Vector& lanes, const T* from) {
 template <class Vector, class T>
 NEARSHAP_INLINE void store(const Vector& lanes, T* to) {
   std::memcpy(to, &lanes, sizeof lanes);
+}
+
+// A hint that the line `ahead` bytes on will be written. It need not lie in any object.
+NEARSHAP_INLINE void prefetch([[maybe_unused]] const void* from,
+                              [[maybe_unused]] std::size_t ahead) {
+#if defined(__GNUC__)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(from) + ahead), 1);
+#endif
 }
 
 }  // namespace nearshap
