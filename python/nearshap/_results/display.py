@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -169,5 +168,7 @@ def _span(numbers: Floats) -> str:
 
 
 def _escape(text: str) -> str:
+    import html  # slow to import
+
     # Some notebooks look for formulas in spite of the classes, but never across elements.
     return html.escape(text).replace("$", "<span>$</span>")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -142,6 +141,8 @@ def position(key: Any, size: int, noun: str, names: Sequence[str] = ()) -> int:
 
 def _named(name: str, lookup: dict[str, int], noun: str) -> int:
     if name not in lookup:
+        import difflib  # slow to import
+
         some = list(lookup)[:2000]
         close = difflib.get_close_matches(name, some, n=1)
         listed = ", ".join(map(repr, some[:10])) + (", ..." if len(some) > 10 else "")

@@ -1,6 +1,5 @@
 """From standard errors to confidence intervals."""
 
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,8 @@ def half_widths(e: "Explanation", level: float) -> Floats:
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+    from statistics import NormalDist  # slow to import
+
     z = -NormalDist().inv_cdf((1 - level) / 2)
     if e.background_error is None:
         return z * e.sampling_error
