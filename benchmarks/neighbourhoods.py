@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -59,15 +60,23 @@ def weighted(load: Workload, X: Array, references: int) -> None:
 def sweep(load: Workload, X: Array) -> None:
     bandwidths = np.geomspace(2, 20, 50)
     explainer = ns.Explainer(load.predict, load.background(), method="exact")
-    marginal, alone = timed(lambda: explainer(X), repeats=2)
-    table = [("one marginal call", marginal.model_rows // len(X), 1e3 * alone / len(X), 1.0)]
-    for over in ("all", "dropped"):
-        swept, seconds = timed(partial(explainer.sweep, X, bandwidths, over=over), repeats=2)
-        np.testing.assert_allclose(swept.marginal.values, marginal.values, atol=1e-8)
-        rows = swept.model_rows // len(X)
-        table.append(
-            (f'50 bandwidths, `over="{over}"`', rows, 1e3 * seconds / len(X), seconds / alone)
-        )
+    calls: dict[str, Callable[[Array], ns.Explanation | ns.Sweep]] = {
+        "one marginal call": explainer,
+        '50 bandwidths, `over="all"`': partial(explainer.sweep, bandwidths=bandwidths),
+        '50 bandwidths, `over="dropped"`': partial(
+            explainer.sweep, bandwidths=bandwidths, over="dropped"
+        ),
+    }
+    seconds, rows = np.zeros(len(calls)), np.zeros(len(calls), int)
+    # The calls take turns, because the machine drifts by more than they differ.
+    for x in np.tile(X, (3, 1)):
+        results, taken = zip(*(timed(partial(call, x)) for call in calls.values()), strict=True)
+        for swept in results[1:]:
+            np.testing.assert_allclose(swept.marginal.values, results[0].values, atol=1e-8)
+        seconds += taken
+        rows += [result.model_rows for result in results]
+    means = (rows // (3 * len(X))).tolist(), 1e3 * seconds / (3 * len(X))
+    table = zip(calls, *means, seconds / seconds[0], strict=True)
     print_table(f"An exact sweep, {load.name}", ["", "Model rows", "ms", "Times as long"], table)
 
 

@@ -61,17 +61,20 @@ def latency(quick: bool) -> None:
 
 
 def imports(quick: bool) -> None:
-    """Each import runs in a new interpreter, with bytecode cached as in an installation."""
-    script = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    """Each pair is timed in one new interpreter, with bytecode cached as in an installation."""
+    script = (
+        "from time import perf_counter as now; start = now(); import numpy; first = now() - start;"
+        "import nearshap; print(first, now() - start)"
+    )
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
 
-        def seconds(module: str) -> float:
-            command = [sys.executable, "-c", script.format(module)]
-            return float(subprocess.check_output(command, env=env))
+        def seconds() -> list[float]:
+            output = subprocess.check_output([sys.executable, "-c", script], env=env)
+            return [float(word) for word in output.split()]
 
-        seconds("nearshap")
-        pairs = [(seconds("numpy"), seconds("nearshap")) for _ in range(1 if quick else 15)]
+        seconds()
+        pairs = [seconds() for _ in range(1 if quick else 15)]
     numpy, nearshap = 1e3 * np.median(pairs, axis=0)
     print_table(
         "Import time",
