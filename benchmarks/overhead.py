@@ -13,8 +13,7 @@ from benchmarks.contestants import Contestant
 from benchmarks.course import Course, deal
 from benchmarks.measure import Counted, is_quick, print_table, timed
 from benchmarks.workloads import Array, Workload, narrow_workload, near_free, workload
-
-_BATCH_CELLS, _BATCH_ROWS = 1 << 20, 1 << 15
+from nearshap._model import Model
 
 
 def nanoseconds(load: Workload, contestant: Contestant, rows: int) -> float:
@@ -31,7 +30,7 @@ def per_row(quick: bool) -> None:
     table = []
     for columns in (12,) if quick else (12, 64, 256):
         load = near_free(columns, 3 if quick else 150)
-        batch = np.ones((min(_BATCH_ROWS, _BATCH_CELLS // columns), columns))
+        batch = np.ones((Model(load.predict, None).batch_size(8 * columns), columns))
         copy = 1e9 * timed(lambda: [len(batch.copy()) for _ in range(20)], 3)[1] / 20 / len(batch)  # noqa: B023
         ours = nanoseconds(load, contestants.nearshap, len(load.test))
         peers = [contestants.shap_kernel, contestants.shap_permutation][: 1 if quick else 2]
