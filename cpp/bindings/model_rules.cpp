@@ -36,7 +36,13 @@ const Submodule submodule("model_rules", [](py::module_& m) {
     return first_bad_output({outputs.data(), static_cast<std::size_t>(outputs.size()), 1},
                             link_of(logit));
   });
-  m.def("repeated_references", &repeated_references);
+  m.def("repeated_references", [](std::size_t count) { return repeated_references(count); });
+  m.def("repeated_references",
+        [](const Array<double>& cells) { return repeated_references(matrix(cells)); });
+  m.def("rows_with_missing_cells",
+        [](const Array<double>& cells) { return rows_with_missing_cells(matrix(cells)); });
+  m.def("watched_references",
+        [](const Array<double>& outputs) { return watched_references(matrix(outputs)); });
   py::class_<ModelNoise>(m, "ModelNoise")
       .def(py::init([](const Array<double>& of_references, const Array<double>& amid_others,
                        const Array<double>& first, const Array<double>& second, bool logit,

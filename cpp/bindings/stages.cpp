@@ -2,7 +2,7 @@
 
 #include "stages.hpp"
 
-#include <map>
+#include <algorithm>
 #include <string>
 
 #include "ensemble.hpp"
@@ -12,10 +12,10 @@ namespace nearshap::bindings {
 namespace {
 
 template <class Kind>
-Kind named(const std::string& name, const std::map<std::string, Kind>& kinds) {
-  const auto found = kinds.find(name);
-  if (found == kinds.end()) throw py::value_error("'" + name + "' is not known");
-  return found->second;
+Kind named(const std::string& name, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw py::value_error("'" + name + "' is not known");
+  return static_cast<Kind>(found - names.begin());
 }
 
 Stage affine_stage(const Array<double>& factors, const Array<double>& offset) {
@@ -56,18 +56,7 @@ Stage keyed_tree_stage(const py::object& tables, std::size_t inputs, const py::o
 }
 
 Stage elementwise_stage(const std::string& name, std::size_t width, double a, double b) {
-  using enum stages::Function;
-  const auto function = named<stages::Function>(name, {{"logistic", logistic},
-                                                       {"logit", logit},
-                                                       {"exp", exp},
-                                                       {"log", log},
-                                                       {"tanh", tanh},
-                                                       {"relu", relu},
-                                                       {"softsign", softsign},
-                                                       {"step", step},
-                                                       {"power", power},
-                                                       {"float32", float32},
-                                                       {"clip", clip}});
+  const auto function = named<stages::Function>(name, stages::kFunctionNames);
   return stages::elementwise(function, width, a, b);
 }
 
@@ -87,26 +76,18 @@ Stage lookup_stage(const Array<double>& table) {
 
 Stage network_stage(const std::vector<Array<double>>& weights,
                     const std::vector<Array<double>>& biases, const std::string& name) {
-  using enum stages::Activation;
   if (weights.size() != biases.size()) throw py::value_error("expected a bias for each layer");
   std::vector<stages::DenseLayer> layers;
   for (std::size_t l = 0; l < weights.size(); ++l) {
     layers.push_back({matrix(weights[l]), flat(biases[l])});
   }
-  const auto activation = named<stages::Activation>(
-      name, {{"relu", relu}, {"tanh", tanh}, {"logistic", logistic}, {"identity", identity}});
+  const auto activation = named<stages::Activation>(name, stages::kActivationNames);
   return stages::network(layers, activation);
 }
 
 Stage kernel_stage(const std::string& name, const Array<double>& vectors,
                    const Array<double>& coefficients, double gamma, double shape, double coef0) {
-  using enum stages::Kernel::Kind;
-  const auto kind = named<stages::Kernel::Kind>(name, {{"rbf", rbf},
-                                                       {"laplacian", laplacian},
-                                                       {"polynomial", polynomial},
-                                                       {"sigmoid", sigmoid},
-                                                       {"matern", matern},
-                                                       {"rational_quadratic", rational_quadratic}});
+  const auto kind = named<stages::Kernel::Kind>(name, stages::kKernelNames);
   return stages::kernel_sum({kind, gamma, shape, coef0}, matrix(vectors), matrix(coefficients));
 }
 

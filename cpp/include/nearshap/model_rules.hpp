@@ -40,6 +40,16 @@ struct ModelNoise {
 
 // The references to evaluate twice more, as one batch, to see whether a model repeats itself.
 std::vector<std::size_t> repeated_references(std::size_t references);
+// The same, but the last of them are those that a step which fills or clips cells would treat
+// apart.
+std::vector<std::size_t> repeated_references(ConstMatrix cells);
+
+// A few rows that have missing cells, in different columns where they can.
+std::vector<std::size_t> rows_with_missing_cells(ConstMatrix cells);
+
+// A few references with different outputs, which a refitted model is unlikely all to keep. They go
+// along with each call, to show whether the model has changed.
+std::vector<std::size_t> watched_references(ConstMatrix outputs);
 
 // The outputs for the same few rows: amid other rows, and then twice as one batch.
 struct Repeats {

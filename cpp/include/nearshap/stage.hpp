@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "nearshap/ensemble.hpp"
@@ -61,6 +62,10 @@ enum class Function : std::uint8_t {
   float32,   // z, rounded to single precision
   clip,      // z, kept within [a, b]
 };
+// The names that Python and files use for a kind, in the order of its enumeration.
+inline constexpr std::string_view kFunctionNames[] = {"logistic", "logit",   "exp",      "log",
+                                                      "tanh",     "relu",    "softsign", "step",
+                                                      "power",    "float32", "clip"};
 // A function of each input.
 Stage elementwise(Function function, std::size_t width, double a = 0, double b = 0);
 Stage softmax(std::size_t width);
@@ -78,6 +83,7 @@ Stage monomials(MatrixView<const std::uint32_t> powers);
 Stage lookup(std::span<const std::size_t> bins, std::span<const double> table);
 
 enum class Activation : std::uint8_t { relu, tanh, logistic, identity };
+inline constexpr std::string_view kActivationNames[] = {"relu", "tanh", "logistic", "identity"};
 struct DenseLayer {
   ConstMatrix weights;           // inputs x units
   std::span<const double> bias;  // units
@@ -99,6 +105,8 @@ struct Kernel {
   Kind kind;
   double gamma, shape = 0, coef0 = 0;
 };
+inline constexpr std::string_view kKernelNames[] = {"rbf",     "laplacian", "polynomial",
+                                                    "sigmoid", "matern",    "rational_quadratic"};
 // Weighted sums of a kernel. `vectors` has a row for each; `coefficients` is outputs x vectors.
 Stage kernel_sum(const Kernel& kernel, ConstMatrix vectors, ConstMatrix coefficients);
 

@@ -1,6 +1,7 @@
 #include "nearshap/model_rules.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <span>
@@ -21,6 +22,9 @@ constexpr double kRepeatUnits = 32, kRepeatShare = 1e-5, kBatchUnits = 4, kBatch
 // The least noise of a model that is known to look across rows, as a share of the outputs' range.
 // Chosen: it is half of what counts as rounding above, and so may have gone unseen.
 constexpr double kUnseenShare = kBatchShare / 2;
+
+// Chosen: few enough to cost nothing, and a refitted model changes nearly all of its outputs.
+constexpr std::size_t kWatchedRows = 4, kRowsWithMissingCells = 4;
 
 // The significant bits of bfloat16, float16, float32 and float64.
 constexpr int kBrainBits = 8, kHalfBits = 11, kSingleBits = 24, kDoubleBits = 53;
@@ -80,6 +84,45 @@ double noise_factor(double players, double references) {
          std::max(players, 1.0);
 }
 
+// The rows that hold the highest and the lowest standard score of any finite cell.
+std::array<std::size_t, 2> extreme_rows(ConstMatrix cells) {
+  struct Column {
+    double count = 0, mean = 0, squares = 0;
+    double ends[2] = {-std::numeric_limits<double>::infinity(),
+                      std::numeric_limits<double>::infinity()};
+    std::size_t rows[2] = {};
+  };
+  std::vector<Column> columns(cells.columns);
+  for (std::size_t i = 0; i < cells.rows; ++i) {
+    for (std::size_t j = 0; j < cells.columns; ++j) {
+      const double cell = cells(i, j);
+      if (!std::isfinite(cell)) continue;
+      Column& column = columns[j];
+      const double step = cell - column.mean;  // Welford's update
+      column.mean += step / ++column.count;
+      column.squares += step * (cell - column.mean);
+      if (cell > column.ends[0]) column.ends[0] = cell, column.rows[0] = i;
+      if (cell < column.ends[1]) column.ends[1] = cell, column.rows[1] = i;
+    }
+  }
+  std::array<std::size_t, 2> rows{};
+  for (std::size_t end = 0; end < 2; ++end) {
+    double furthest = 0;
+    for (const Column& column : columns) {
+      const double score =
+          std::abs(column.ends[end] - column.mean) / std::sqrt(column.squares / column.count);
+      if (score > furthest) furthest = score, rows[end] = column.rows[end];
+    }
+  }
+  return rows;
+}
+
+std::vector<std::size_t> sorted_and_distinct(std::vector<std::size_t> rows) {
+  std::ranges::sort(rows);
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  return rows;
+}
+
 }  // namespace
 
 std::size_t batch_size(std::size_t row_bytes, std::size_t most_rows) {
@@ -103,6 +146,46 @@ std::vector<std::size_t> repeated_references(std::size_t references) {
   for (std::size_t i = 0; i < kRepeatedRows; ++i)
     repeated[i] = i * ((references + 1) / 2) / kRepeatedRows;
   return repeated;
+}
+
+std::vector<std::size_t> repeated_references(ConstMatrix cells) {
+  auto repeated = repeated_references(cells.rows);
+  if (cells.rows <= repeated.size()) return repeated;
+  auto odd = rows_with_missing_cells(cells);
+  std::ranges::copy(extreme_rows(cells), std::back_inserter(odd));
+  std::ranges::copy_backward(odd, repeated.end());
+  return repeated;
+}
+
+std::vector<std::size_t> rows_with_missing_cells(ConstMatrix cells) {
+  std::vector<std::size_t> rows;
+  std::vector<bool> seen(cells.columns);
+  for (std::size_t i = 0; i < cells.rows && rows.size() < kRowsWithMissingCells; ++i) {
+    bool is_first = false;
+    for (std::size_t j = 0; j < cells.columns; ++j) {
+      if (std::isnan(cells(i, j)) && !seen[j]) is_first = seen[j] = true;
+    }
+    if (is_first) rows.push_back(i);
+  }
+  return rows;
+}
+
+std::vector<std::size_t> watched_references(ConstMatrix outputs) {
+  require(outputs.size() > 0, "there are no outputs to watch");
+  const auto output = [&](std::size_t l) { return outputs(l, outputs.columns - 1); };
+  double lowest = output(0), highest = lowest;
+  for (std::size_t l = 1; l < outputs.rows; ++l) {
+    lowest = std::min(lowest, output(l));
+    highest = std::max(highest, output(l));
+  }
+  std::vector<std::size_t> watched(kWatchedRows);
+  for (std::size_t i = 0; i < kWatchedRows; ++i) {
+    const double aim = std::lerp(lowest, highest, static_cast<double>(i) / (kWatchedRows - 1));
+    for (std::size_t l = 1; l < outputs.rows; ++l) {
+      if (std::abs(output(l) - aim) < std::abs(output(watched[i]) - aim)) watched[i] = l;
+    }
+  }
+  return sorted_and_distinct(std::move(watched));
 }
 
 ModelNoise measure_noise(ConstMatrix reference_outputs, const Repeats& repeats, Link link,

@@ -1,11 +1,11 @@
 #include "nearshap/references.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <numeric>
 #include <string_view>
-#include <unordered_map>
 
 #include "support/lanes.hpp"
 #include "support/require.hpp"
@@ -69,16 +69,22 @@ References::References(Cells cells, std::span<const std::uint32_t> column_player
   require(cells.residuals.size() == 0 || cells.residuals.size() == cells.values.size(),
           "residuals must have the shape of their cells");
   form_players(column_players, categorical);
-  std::unordered_map<std::string_view, std::uint32_t> seen;
-  std::vector<std::uint32_t> scratch(players());
-  for (std::uint32_t l = 0; l < size(); ++l) {
+  // Open addressing, at most half full. An entry is 1 more than a place among the distinct ones.
+  std::vector<std::uint32_t> table(std::bit_ceil(2 * size())), scratch(players());
+  const auto bytes_of = [&](std::size_t l) {
     const auto bytes = std::as_bytes(cells.values.row(l));
+    return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  copies_.reserve(size());
+  for (std::uint32_t l = 0; l < size(); ++l) {
+    std::size_t at = std::hash<std::string_view>{}(bytes_of(l)) & (table.size() - 1);
+    while (table[at] != 0 && bytes_of(distinct_[table[at] - 1]) != bytes_of(l))
+      at = (at + 1) & (table.size() - 1);
     const auto next = static_cast<std::uint32_t>(distinct_.size());
-    const auto [first, fresh] =
-        seen.try_emplace({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, next);
-    const bool copy = !fresh && differing(cells, l, distinct_[first->second], scratch) == 0;
-    copies_.push_back(copy ? first->second : next);
+    const bool copy = table[at] != 0 && differing(cells, l, distinct_[table[at] - 1], scratch) == 0;
+    copies_.push_back(copy ? table[at] - 1 : next);
     if (!copy) distinct_.push_back(l);
+    if (table[at] == 0) table[at] = next + 1;
   }
 }
 

@@ -31,10 +31,10 @@ class Arguments {
   }
 
   template <class Kind>
-  Kind named(std::initializer_list<std::pair<std::string_view, Kind>> kinds) {
+  Kind named(std::span<const std::string_view> names) {
     const std::string& name = word();
-    for (const auto& [known, kind] : kinds)
-      if (known == name) return kind;
+    if (const auto found = std::ranges::find(names, name); found != names.end())
+      return static_cast<Kind>(found - names.begin());
     throw BadFile("the file has a '" + name + "', which this nearshap lacks: upgrade it");
   }
 
@@ -105,42 +105,22 @@ Ensemble ensemble_of(Get get, std::size_t features) {
 }
 
 Stage read_elementwise(Arguments& in) {
-  using enum stages::Function;
-  const auto function = in.named<stages::Function>({{"logistic", logistic},
-                                                    {"logit", logit},
-                                                    {"exp", exp},
-                                                    {"log", log},
-                                                    {"tanh", tanh},
-                                                    {"relu", relu},
-                                                    {"softsign", softsign},
-                                                    {"step", step},
-                                                    {"power", power},
-                                                    {"float32", float32},
-                                                    {"clip", clip}});
+  const auto function = in.named<stages::Function>(stages::kFunctionNames);
   const std::size_t width = in.count();
   const double a = in.one();
   return stages::elementwise(function, width, a, in.one());
 }
 
 Stage read_network(Arguments& in) {
-  using enum stages::Activation;
-  const auto activation = in.named<stages::Activation>(
-      {{"relu", relu}, {"tanh", tanh}, {"logistic", logistic}, {"identity", identity}});
+  const auto activation = in.named<stages::Activation>(stages::kActivationNames);
   std::vector<stages::DenseLayer> layers(in.count());
   for (auto& layer : layers) layer = {in.table(), in.list()};
   return stages::network(layers, activation);
 }
 
 Stage read_kernel_sum(Arguments& in) {
-  using enum stages::Kernel::Kind;
-  const stages::Kernel kernel{
-      in.named<stages::Kernel::Kind>({{"rbf", rbf},
-                                      {"laplacian", laplacian},
-                                      {"polynomial", polynomial},
-                                      {"sigmoid", sigmoid},
-                                      {"matern", matern},
-                                      {"rational_quadratic", rational_quadratic}}),
-      in.one(), in.one(), in.one()};
+  const stages::Kernel kernel{in.named<stages::Kernel::Kind>(stages::kKernelNames), in.one(),
+                              in.one(), in.one()};
   const ConstMatrix vectors = in.table();
   return stages::kernel_sum(kernel, vectors, in.table());
 }

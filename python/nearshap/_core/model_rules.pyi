@@ -10,8 +10,12 @@ def batch_size(row_bytes: int, most_rows: int, /) -> int: ...
 def first_bad_output(outputs: Floats, logit: bool, /) -> int | None:
     """The flat position of the first output that is not finite or, if `logit`, no probability."""
 
-def repeated_references(references: int, /) -> list[int]:
-    """The references to evaluate twice more, to see whether a model repeats itself."""
+def repeated_references(references: int | Floats, /) -> list[int]:
+    """Those to evaluate twice more, to see whether a model repeats itself: by count or by cells."""
+
+def rows_with_missing_cells(cells: Floats, /) -> list[int]: ...
+def watched_references(outputs: Floats, /) -> list[int]:
+    """Those that go along with each call, to show whether the model has changed."""
 
 class ModelNoise:
     def __init__(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -18,7 +18,7 @@ from nearshap._explainers.asking.functions import Output, function_for, is_plain
 from nearshap._explainers.base import BaseExplainer, model_name
 from nearshap._explainers.blackbox.game import BlackBox
 from nearshap._explainers.blackbox.learning.surrogate import Surrogate
-from nearshap._explainers.model import InputsBackground, in_thread
+from nearshap._explainers.model import InputsBackground, awaiting
 from nearshap._explainers.readable.game import ReadableGame
 from nearshap._explainers.readable.paths import PathGame
 from nearshap._explainers.refusals import UnsupportedModelError
@@ -34,14 +34,19 @@ from nearshap._weighting.neighbourhood import Neighbourhood, On, Over, Scale
 from nearshap._weighting.variants import Variants
 
 if TYPE_CHECKING:
+    from nearshap._explainers.questions.evaluation import Evaluation
+    from nearshap._explainers.questions.losses import Loss, RowLosses
     from nearshap._explainers.saved.reading import SavedModel
     from nearshap._explainers.saved.writing import Saving
 
 Result = TypeVar("Result")
+# Makes the game of a call from that of the model's output.
+Wrap: TypeAlias = Callable[[Game], Game]
 
 # An estimator's accuracy if the call sets none. Chosen: a row's leading values are then sure to
 # about two digits, which is as far as a background of some thousand rows determines them.
 DEFAULT_TOL = 0.02
+_ONLY_FOR_LOSSES = "y= and loss= are for each row's own loss; add output='loss'"
 
 
 class Explainer(BaseExplainer):
@@ -59,6 +64,8 @@ class Explainer(BaseExplainer):
         output: `"auto"` is a classifier's probability, and any other model's prediction. A
             classifier with no probabilities gives its score. `"raw"` is the score before the link,
             such as the log odds. `"probability"` and `"prediction"` insist on that output.
+            `"loss"` is each row's own loss against its label, which a call then takes as `y`.
+        loss: for `output="loss"`, as in `loss_importance`.
         outputs: the classes or outputs to explain: a label or position, a list of them, or `"top"`
             for each row's largest. By default all, but of two classes only the second.
         weights: one for each reference.
@@ -86,6 +93,8 @@ class Explainer(BaseExplainer):
     _game: BlackBox | ReadableGame | PathGame
     route: Route
     _default_tol: float | None = None
+    # For output="loss": from the labels, the rows and the model's outputs, to their losses.
+    _losses: "Callable[[ArrayLike, Rows, Evaluation], RowLosses] | None" = None
     # What to take if the reading fails on some later rows; None for those that insist on it.
     _black_box: Callable[..., BlackBox] | None = None
 
@@ -94,7 +103,8 @@ class Explainer(BaseExplainer):
         model: object,
         background: Table | Summary,
         *,
-        output: Output = "auto",
+        output: Output | Literal["loss"] = "auto",
+        loss: "Loss" = "auto",
         outputs: Outputs = None,
         weights: ArrayLike | None = None,
         fixed_background: bool | None = None,
@@ -111,6 +121,14 @@ class Explainer(BaseExplainer):
     ) -> None:
         logit = one_of("link", link, ("identity", "logit")) == "logit"
         one_of("method", method, ("auto", "exact", "sampling", "kernel"))
+        if output == "loss":
+            from nearshap._explainers.questions.losses import RowLosses
+
+            if outputs is not None or output_names is not None or logit or method != "auto":
+                raise ValueError("output='loss' takes no outputs=, output_names=, link= or method=")
+            output, self._losses = "auto", partial(RowLosses, loss, model, "auto")
+        elif loss != "auto":
+            raise ValueError(_ONLY_FOR_LOSSES)
         wanted = Wanted(outputs, output_names, second_only=True)
         asked = AskedModel(function_for(model, output), wanted, background, batch_rows, concurrency)
         kind = Background if asked.inputs is None else partial(InputsBackground, asked.inputs)
@@ -150,6 +168,7 @@ class Explainer(BaseExplainer):
         self,
         X: Table,
         *,
+        y: ArrayLike | None = None,
         neighbourhood: Neighbourhood | None = None,
         budget: int | None = None,
         tol: float | None = None,
@@ -162,6 +181,7 @@ class Explainer(BaseExplainer):
         """Explain the rows of `X`. Exact values make no use of `budget`, `tol` or `seed`.
 
         Args:
+            y: the labels, for `output="loss"`. A Series is aligned with a frame by its index.
             neighbourhood: weights the references by their distance from each row; None gives
                 marginal SHAP.
             budget: the most model rows for one explained row, apart from the row itself. With
@@ -187,41 +207,13 @@ class Explainer(BaseExplainer):
             background_error=background_error,
             progress=progress,
         )
-        return self._run(engine.explain, X, self._variants(neighbourhood), request)
+        return self._run(
+            engine.explain, X, self._variants(neighbourhood), request, self._of_loss(y)
+        )
 
     iter = streaming(__call__)
 
-    async def explain_async(
-        self,
-        X: Table,
-        *,
-        neighbourhood: Neighbourhood | None = None,
-        budget: int | None = None,
-        tol: float | None = None,
-        seed: int = 0,
-        select: int | None = None,
-        penalty: float | None = None,
-        background_error: bool = True,
-        progress: bool | None = None,
-    ) -> Explanation:
-        """Explain the rows of `X` without blocking the event loop, with the options of a call.
-
-        The work is done in another thread. An `async def` model runs on the caller's loop. If the
-        task is cancelled, so are the model's coroutines, and no further batch is sent.
-        """
-        return await in_thread(
-            lambda: self(
-                X,
-                neighbourhood=neighbourhood,
-                budget=budget,
-                tol=tol,
-                seed=seed,
-                select=select,
-                penalty=penalty,
-                background_error=background_error,
-                progress=progress,
-            )
-        )
+    explain_async = awaiting(__call__)
 
     def sweep(
         self,
@@ -324,6 +316,8 @@ class Explainer(BaseExplainer):
             seed: decides the mixed rows and the training.
             progress: None shows a bar on long work in a terminal or notebook.
         """
+        if self._losses is not None:
+            raise ValueError("output='loss' takes no learn=: a surrogate imitates no loss")
         if not isinstance(self._game, BlackBox):
             return self
         rows = self._background.rows if X is None else self._background.align(X)
@@ -369,6 +363,8 @@ class Explainer(BaseExplainer):
     def _saving(self) -> "Saving":
         from nearshap._explainers.saved.writing import Saving
 
+        if self._losses is not None:
+            raise ValueError("a file cannot hold output='loss'; pickle the explainer instead")
         if isinstance(self._game, BlackBox):
             raise ValueError(
                 f"a file cannot hold a black box; pickle it instead. Its route: {self.route}"
@@ -400,24 +396,43 @@ class Explainer(BaseExplainer):
         del X
         return self._game
 
+    def _of_loss(self, y: ArrayLike | None) -> Wrap | None:
+        if y is None:
+            return None
+        if self._losses is None:
+            raise ValueError(_ONLY_FOR_LOSSES)
+        from nearshap._explainers.questions.row_loss import RowLoss
+
+        return partial(RowLoss, losses=partial(self._losses, y), threads=self._threads)
+
     def _run(
         self,
         run: Callable[[Game, Rows, Variants, Request], Result],
         X: Table,
         variants: Variants,
         request: Request,
+        wrap: Wrap | None = None,
     ) -> Result:
+        """The way into the engine. It takes the black box if the reading fails on these rows."""
+        if self._losses is not None and wrap is None:
+            raise ValueError("output='loss' needs each row's label, as y= in a plain call")
         if run is engine.explain and request.budget is None and request.tol is None:
             request = replace(request, tol=self._default_tol)
-        game = self._game_for(X)
+        game, wrap = self._game_for(X), wrap or (lambda game: game)
         rows = game.background.align(X)
         try:
-            return run(game, rows, variants, request)
+            return run(wrap(game), rows, variants, request)
         except UnsupportedModelError as refusal:
             if self._black_box is None or isinstance(game, BlackBox):
                 raise
             declined = Declined.by(refusal, in_a_call=True)
-        return run(self._black_box(across_rows=declined.across_rows), rows, variants, request)
+        return run(wrap(self._black_box(across_rows=declined.across_rows)), rows, variants, request)
+
+
+def learn_where_it_pays(explainer: Explainer) -> None:
+    """For `explain`, which alone may choose by the number of rows."""
+    if isinstance(explainer._game, BlackBox) and explainer._losses is None:
+        explainer._game.learn_where_it_pays()
 
 
 def reference_outputs(explainer: Explainer) -> Floats:

@@ -66,9 +66,9 @@ class Differentiable(BlackBox):
             run.method = super().method
         return run
 
-    def learn_where_it_pays(self, *, estimator: bool) -> None:
+    def learn_where_it_pays(self) -> None:
         if self.declined is not None:
-            super().learn_where_it_pays(estimator=estimator)
+            super().learn_where_it_pays()
 
     def learnt(
         self,

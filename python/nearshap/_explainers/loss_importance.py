@@ -79,7 +79,7 @@ def loss_importance(
         del variants
         shares = weights_for(rows, row_weights, "row_weights")
         evaluation = Evaluation.of(game, rows, explainer._threads)
-        losses = RowLosses(loss, y, model, output, rows, evaluation)
+        losses = RowLosses(loss, model, output, y, rows, evaluation)
         own = _is_background(rows, game.background)
         whole = sampled(game, evaluation, rows, shares, request, losses.core, own_background=own)
         whole.output = losses.name

@@ -1,7 +1,6 @@
 """`nearshap.explain`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,13 +8,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nearshap._data import Column, Groups, Summary, Table
 from nearshap._data.reading import read
-from nearshap._engine import Outputs, Request
-from nearshap._explainers.asking.functions import Output, is_plain
-from nearshap._explainers.blackbox.game import BlackBox
-from nearshap._explainers.explainer import DEFAULT_TOL, Explainer
+from nearshap._engine import Outputs
+from nearshap._explainers.asking.functions import Output
+from nearshap._explainers.explainer import DEFAULT_TOL, Explainer, learn_where_it_pays
 from nearshap._explainers.model import pytorch
-from nearshap._explainers.questions.losses import Loss, RowLosses
-from nearshap._explainers.questions.row_loss import explain_losses
+from nearshap._explainers.questions.losses import Loss
 from nearshap._results.explanation import Explanation
 from nearshap._weighting.neighbourhood import Neighbourhood
 
@@ -63,9 +60,6 @@ def explain(
     Args:
         background: the references, all of which count. By default they are the rows of `X`, if
             there are at least 20.
-        output: as in `Explainer`, or `"loss"` for each row's own loss against its label.
-        y: the labels, for `output="loss"`. A Series is aligned with a frame by its index.
-        loss: as in `loss_importance`.
         learn: whether a black box is first imitated by a surrogate, which saves most of the model's
             work over many rows. `"auto"` does so if the job is long, by the count of its rows and
             of the model rows that a few of them take; the result's `method` is then `"learnt"`.
@@ -74,12 +68,11 @@ def explain(
     automatic = isinstance(learn, str) and learn == "auto"
     if not (automatic or isinstance(learn, bool | np.bool_)):
         raise TypeError(f"learn must be True, False or 'auto'; got {learn!r}")
-    unset = outputs is None and output_names is None and (link, method) == ("identity", "auto")
-    _check_loss(output, y, loss, plain=unset and (automatic or not learn))
     explainer = Explainer(
         model,
         own_background(model, X) if background is None else background,
-        output="auto" if output == "loss" else output,
+        output=output,
+        loss=loss,
         outputs=outputs,
         weights=weights,
         fixed_background=fixed_background,
@@ -94,20 +87,13 @@ def explain(
         concurrency=concurrency,
         threads=threads,
     )
-    if output == "loss":
-        request = Request(
-            budget=budget, tol=tol, seed=seed, select=select, penalty=penalty, progress=progress
-        )
-        run = partial(
-            explain_losses, partial(RowLosses, loss, y, model, "auto"), explainer._threads
-        )
-        return explainer._run(run, X, explainer._variants(neighbourhood), request)
-    if automatic and isinstance(explainer._game, BlackBox):
-        explainer._game.learn_where_it_pays(estimator=not is_plain(model))
-    elif not automatic and learn:
+    if automatic:
+        learn_where_it_pays(explainer)
+    elif learn:
         explainer = explainer.learn(seed=seed, progress=progress)
     return explainer(
         X,
+        y=y,
         neighbourhood=neighbourhood,
         budget=budget,
         tol=tol,
@@ -117,16 +103,6 @@ def explain(
         background_error=background_error,
         progress=progress,
     )
-
-
-def _check_loss(output: str, y: object, loss: Loss, *, plain: bool) -> None:
-    if output != "loss":
-        if y is not None or loss != "auto":
-            raise ValueError("y= and loss= are for each row's own loss; add output='loss'")
-    elif y is None:
-        raise ValueError("output='loss' needs each row's label, as y=")
-    elif not plain:
-        raise ValueError("output='loss' takes no outputs=, output_names=, link=, method= or learn=")
 
 
 def own_background(model: object, X: Table) -> Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from numpy.typing import ArrayLike
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike
 from nearshap import _engine as engine
 from nearshap._data import Column, Groups, Summary, Table
 from nearshap._engine import Game, Request
-from nearshap._explainers.explainer import Explainer
+from nearshap._explainers.explainer import Explainer, Wrap
+from nearshap._explainers.model import awaiting
 from nearshap._explainers.readable.features import RawColumns
 from nearshap._explainers.readable.game import ReadableGame
 from nearshap._explainers.readable.offsets import Margin, WithOffsets
@@ -85,7 +87,7 @@ class TreeExplainer(Explainer):
     def _references_fact(self) -> str:
         return super()._references_fact() if self._has_references else "no background"
 
-    def __call__(
+    def __call__(  # type: ignore[override]
         self,
         X: Table,
         *,
@@ -116,10 +118,11 @@ class TreeExplainer(Explainer):
             background_error=background_error,
             progress=progress,
         )
-        variants, game = self._variants(neighbourhood), self._with_offsets(X, offset)
-        return engine.explain(game, game.background.align(X), variants, request)
+        variants = self._variants(neighbourhood)
+        return self._run(engine.explain, X, variants, request, self._with(offset))
 
     iter = streaming(__call__)  # type: ignore[arg-type]
+    explain_async = awaiting(__call__)  # type: ignore[arg-type]
 
     def sweep(
         self,
@@ -144,8 +147,7 @@ class TreeExplainer(Explainer):
         request = Request(
             budget=budget, seed=seed, background_error=background_error, progress=progress
         )
-        game = self._with_offsets(X, offset)
-        return engine.sweep(game, game.background.align(X), variants, request)
+        return self._run(engine.sweep, X, variants, request, self._with(offset))
 
     def reference_weights(self, X: Table, neighbourhood: Neighbourhood | None = None) -> Floats:
         """The `(n, references)` weights of the background for each row; each row sums to 1."""
@@ -175,11 +177,10 @@ class TreeExplainer(Explainer):
             return PathGame(game.paths, named)
         return game
 
-    def _with_offsets(self, X: Table, offset: ArrayLike | None) -> Game:
-        game = self._game_for(X)
+    def _with(self, offset: ArrayLike | None) -> Wrap | None:
         if offset is None:
-            return game
-        return WithOffsets(game, offset, self._margin, self._game.output)
+            return None
+        return partial(WithOffsets, offset=offset, margin=self._margin, output=self._game.output)
 
     def _need_background(self, what: str) -> None:
         if not self._has_references:

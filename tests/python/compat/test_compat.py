@@ -199,17 +199,19 @@ def test_a_model_that_picks_columns_by_name_gets_frames_or_says_how():
 def test_threads_leave_the_warning_filters_alone():
     before = list(warnings.filters)
 
+    seen = []
+
     def model(rows):
-        # While a first call is watched for modules, PyTorch's warning of the hook is ignored.
-        added = [each for each in warnings.filters if each not in before]
-        assert all("global hooks" in each[1].pattern for each in added)
-        assert warnings.filters[len(added) :] == before
+        seen.append(list(warnings.filters))
         return interacting(rows)
 
     explainer = compat.KernelExplainer(model, DATA[:8])
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(explainer.shap_values, DATA)), explainer.shap_values(DATA))
-    assert warnings.filters == before
+    # Only the model's very first call may differ: it is watched for PyTorch modules, and PyTorch's
+    # warning of that hook is ignored meanwhile.
+    assert all("global hooks" in each[1].pattern for each in seen[0] if each not in before)
+    assert all(filters == before for filters in [*seen[1:], warnings.filters])
 
 
 def test_other_names_are_shaps_own():

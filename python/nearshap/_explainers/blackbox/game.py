@@ -128,10 +128,11 @@ class BlackBox:
 
         return learnt_if_it_pays(run, request, self._model_nanos)
 
-    def learn_where_it_pays(self, *, estimator: bool) -> None:
+    def learn_where_it_pays(self) -> None:
         """Has each call learn a surrogate of its own first, if it is long enough to gain by it."""
         if self._method in ("auto", "sampling"):
-            self._model_nanos = tuning.ESTIMATOR_NANOS if estimator else tuning.FUNCTION_NANOS
+            plain = self._model.function.plain
+            self._model_nanos = tuning.FUNCTION_NANOS if plain else tuning.ESTIMATOR_NANOS
 
     def learnt(
         self,

@@ -10,13 +10,9 @@ from nearshap._data import Rows
 from nearshap._data.containers import Positions
 from nearshap._data.sparse import SparseRows
 from nearshap._explainers.model import Model, check_outputs
-from nearshap._explainers.model.watching import watched_references
 from nearshap._explainers.refusals import changed_model
 from nearshap._support.types import Floats
 from nearshap._support.warnings import NoisyModelWarning, warn
-
-# At most so many rows with missing cells are evaluated twice. Chosen to cost nothing.
-_FEW = 4
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,8 @@ class FirstCalls:
 
         `across_rows` says that the model is known to look across the rows of its batch.
         """
-        repeated = _repeated(references)
+        cells = len(references) if isinstance(references, SparseRows) else references.cells().values
+        repeated = np.array(rules.repeated_references(cells))
         batch = references.take(repeated)
 
         def origin(i: int) -> str:
@@ -57,7 +54,8 @@ class FirstCalls:
         noise = _noise(outputs, outputs[repeated], first, second, logit, across_rows)
         if noise is not None:
             warn_of_noise(noise)
-        return cls(outputs, repeated, batch, first, watched_references(outputs), logit, noise)
+        watched = np.array(rules.watched_references(outputs.reshape(len(outputs), -1)))
+        return cls(outputs, repeated, batch, first, watched, logit, noise)
 
     def compare(
         self, before: Floats, now: Floats, *, in_company: bool = False
@@ -92,9 +90,8 @@ def predict_references(
 
 def with_missing_cells(rows: Rows) -> Positions:
     """The positions of a few rows that have missing cells, in different columns where they can."""
-    if isinstance(rows, SparseRows) or not (missing := np.isnan(rows.cells().values)).any():
-        return np.zeros(0, np.intp)
-    return np.unique(missing.argmax(axis=0)[missing.any(axis=0)])[:_FEW]
+    sparse = isinstance(rows, SparseRows)
+    return np.array([] if sparse else rules.rows_with_missing_cells(rows.cells().values), np.intp)
 
 
 def warn_of_noise(noise: rules.ModelNoise) -> None:
@@ -111,21 +108,6 @@ def warn_of_noise(noise: rules.ModelNoise) -> None:
         f"sampling_error includes this noise, of about {max(noise.deviation):.2g} in an output",
         NoisyModelWarning,
     )
-
-
-def _repeated(references: Rows) -> Positions:
-    """The core's choice, but for those that a step which fills or clips cells would treat apart."""
-    positions = np.array(rules.repeated_references(len(references)))
-    if isinstance(references, SparseRows) or len(references) <= len(positions):
-        return positions
-    cells = references.cells().values
-    cells = np.where(np.isfinite(cells), cells, np.median(np.nan_to_num(cells[positions]), axis=0))
-    with np.errstate(all="ignore"):
-        scores = np.nan_to_num((cells - cells.mean(axis=0)) / cells.std(axis=0))
-    extremes = [scores.max(axis=1).argmax(), scores.min(axis=1).argmin()]
-    odd = np.append(with_missing_cells(references), extremes)
-    positions[-len(odd) :] = odd
-    return positions
 
 
 def _noise(

@@ -2,8 +2,8 @@
 
 from nearshap._explainers.model.dispatch import (
     AsyncModelError,
+    awaiting,
     check_cancelled,
-    in_thread,
     no_waiting,
 )
 from nearshap._explainers.model.inputs import InputsBackground
@@ -15,9 +15,9 @@ __all__ = [
     "InputsBackground",
     "Model",
     "Origin",
+    "awaiting",
     "check_cancelled",
     "check_outputs",
-    "in_thread",
     "no_waiting",
     "shifted",
 ]

@@ -6,18 +6,21 @@ import, so they are imported where they are used.
 """
 
 import contextvars
+import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Future
 
+Owner = TypeVar("Owner", bound=Callable[..., Any])
+Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
 # A waiting thread wakes this often, to hear Ctrl-C or a cancellation.
@@ -161,3 +164,23 @@ async def in_thread(work: Callable[[], Result]) -> Result:
     finally:
         stop.set()
         thread.shutdown(wait=False)
+
+
+def awaiting(
+    call: Callable[Concatenate[Owner, Options], Result],
+) -> Callable[Concatenate[Owner, Options], Coroutine[Any, Any, Result]]:
+    """The `explain_async` method for a class whose `__call__` is `call`."""
+
+    async def explain_async(
+        self: Owner, /, *rows: Options.args, **options: Options.kwargs
+    ) -> Result:
+        """As a call, with its options, but without blocking the event loop.
+
+        The work is done in another thread. An `async def` model runs on the caller's loop. If the
+        task is cancelled, so are the model's coroutines, and no further batch is sent.
+        """
+        result: Result = await in_thread(partial(self, *rows, **options))
+        return result
+
+    explain_async.__signature__ = inspect.signature(call)  # type: ignore[attr-defined]
+    return explain_async

@@ -30,7 +30,7 @@ class RowLosses:
     """
 
     def __init__(
-        self, loss: Loss, y: object, model: object, output: Output, rows: Rows, found: Evaluation
+        self, loss: Loss, model: object, output: Output, y: object, rows: Rows, found: Evaluation
     ) -> None:
         played, width = found.played, found.predictions.shape[1]
         given = _aligned(by_output(by_row(y, rows.index, "y"), played.choice.names), len(rows))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearshap import _engine as engine
 from nearshap._core import engine as core
 from nearshap._core.model_rules import ModelNoise
 from nearshap._data import Background, Rows
@@ -16,24 +15,9 @@ from nearshap._explainers.blackbox.run import population_of
 from nearshap._explainers.questions.evaluation import Evaluation
 from nearshap._explainers.questions.losses import RowLosses
 from nearshap._explainers.questions.whole import ONE_OUTPUT
-from nearshap._results.explanation import Explanation
 from nearshap._support.chunks import Arrays, Chunk
 from nearshap._support.types import Floats
 from nearshap._weighting.variants import Variants
-
-
-def explain_losses(
-    losses: Callable[[Rows, Evaluation], RowLosses],
-    threads: int,
-    game: Game,
-    rows: Rows,
-    variants: Variants,
-    request: Request,
-) -> Explanation:
-    """As the engine's `explain`, for the loss of the output that `game` explains."""
-    if not len(rows):
-        raise ValueError("output='loss' needs at least one row")
-    return engine.explain(RowLoss(game, losses, threads), rows, variants, request)
 
 
 @dataclass(frozen=True)
@@ -49,6 +33,8 @@ class RowLoss:
         return self.game.background
 
     def start(self, rows: Rows, variants: Variants, request: Request) -> "_Play":
+        if not len(rows):
+            raise ValueError("output='loss' needs at least one row")
         options = request.core_options(variants)
         check_budget(self.background, rows, options, self.threads)
         model = Evaluation.of(self.game, rows, self.threads)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nearshap._core import engine
 from nearshap._core import model as core
 from nearshap._core.model import CalledTables
+from nearshap._core.model_rules import watched_references
 from nearshap._data import Background, Rows
 from nearshap._data.labels import listed
 from nearshap._data.recasting import check_rows
@@ -17,7 +18,6 @@ from nearshap._engine import Choice, Keep, Request
 from nearshap._engine.jobs import check_budget, references_of, tolerance_floor
 from nearshap._explainers.model import Origin
 from nearshap._explainers.model.failures import naming_mixed_row
-from nearshap._explainers.model.watching import watched_references
 from nearshap._explainers.readable import check, written
 from nearshap._explainers.readable.company import check_company
 from nearshap._explainers.readable.derived import Derived, Mixing
