@@ -61,6 +61,7 @@ const Submodule submodule("engine", [](py::module_& m) {
       .def_readwrite("budget", &Options::budget)
       .def_readwrite("tolerance", &Options::tolerance)
       .def_readwrite("tolerance_floor", &Options::tolerance_floor)
+      .def_readwrite("few_matter", &Options::few_matter)
       .def_readwrite("seed", &Options::seed)
       .def_readwrite("select", &Options::select)
       .def_readwrite("interactions", &Options::interactions)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nearshap import compat, distributed, metrics, plots
     from nearshap._data.summarising import kmeans, sample
     from nearshap._explainers.change import explain_change
+    from nearshap._explainers.context import ContextExplainer
     from nearshap._explainers.deep import DeepExplainer
     from nearshap._explainers.difference import explain_difference
     from nearshap._explainers.linear_explainer import LinearExplainer
@@ -41,6 +42,7 @@ __version__ = VERSION
 
 # Names that load on first use, to keep `import nearshap` quick: each with its module.
 _LAZY: dict[str, str] = {
+    "ContextExplainer": "_explainers.context",
     "DeepExplainer": "_explainers.deep",
     "ImageExplainer": "_explainers.media",
     "TextExplainer": "_explainers.media",
@@ -69,6 +71,7 @@ _LAZY: dict[str, str] = {
 
 __all__ = [
     "ClippedProbabilityWarning",
+    "ContextExplainer",
     "DeepExplainer",
     "Explainer",
     "Explanation",

@@ -64,6 +64,9 @@ struct Options {
   // The tolerance counts against this where a row's largest absolute value is smaller. For a
   // probability, a hundredth of its range over the background spares digits that nobody needs.
   double tolerance_floor = 0;
+  // Against one reference, with Method::automatic: expect only a few players to matter, as of a
+  // language model's sources. A budget may then have fewer model rows than there are players.
+  bool few_matter = false;
 };
 
 // The estimator for a job. Two of them hand over a row that their budget does not suit:

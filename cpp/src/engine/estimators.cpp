@@ -7,6 +7,7 @@
 
 #include "engine/interactions/task.hpp"
 #include "engine/shared/tasks.hpp"
+#include "engine/single_baseline/sparse_fit.hpp"
 #include "engine/single_baseline/task.hpp"
 
 namespace nearshap {
@@ -71,6 +72,9 @@ std::unique_ptr<Task> make_task(Estimator chosen, const Context& context, std::s
 Demand demand(Estimator estimator, std::span<const std::uint32_t> differing, std::size_t active,
               const Options& options) {
   const bool exact = options.method == Method::exact;
+  if (estimator == Estimator::single_baseline && options.few_matter && differing.size() == 1 &&
+      SparseFit::suits(differing[0], static_cast<double>(options.budget)))
+    return {static_cast<double>(options.budget), differing[0]};
   if (samples_each_alone(estimator)) return pair_demand(differing, exact);
   if (estimator == Estimator::pair_interactions)
     return interactions::per_reference_demand(differing, exact);

@@ -51,7 +51,7 @@ std::optional<Demand> unmet_demand(const References& references, Cells rows, con
   };
   // Most calls are within bounds even if every player differs, and need no look at the rows.
   // Where each reference is sampled alone, one stands for all.
-  const bool each_alone = !exact && samples_each_alone(estimator);
+  const bool each_alone = !exact && !options.few_matter && samples_each_alone(estimator);
   const std::vector all(each_alone ? 1 : distinct.size(),
                         static_cast<std::uint32_t>(references.players()));
   if (met(demand_of(all, references.players()))) return std::nullopt;

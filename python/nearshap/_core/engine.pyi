@@ -27,6 +27,7 @@ class Options:
     penalty: float
     steering_outputs: int
     controlled: bool
+    few_matter: bool
 
     def __init__(
         self,

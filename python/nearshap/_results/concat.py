@@ -12,7 +12,7 @@ from nearshap._results.explanation import Explanation
 from nearshap._results.fields import ARRAYS, Record, names_in
 from nearshap._results.methods import SAMPLED
 
-_SHARED = ("feature_names", "output_names", "variant", "output", "column_names", "text")
+_SHARED = ("feature_names", "output_names", "variant", "output", "column_names", "text", "answer")
 # Fields that say how a result was made. A joined result keeps those on which its parts agree.
 _JOINED_APART = ("method", "fixed_background", "model_rows")
 _RECORD = (

@@ -40,7 +40,7 @@ class Explanation(Fields):
       and each row's diagnostics, such as `converged`.
     - `Labels`: `data`, `feature_names`, `output`, `output_names` and the like.
     - `Record`: how it was made, such as `method`, `seed` and `model_rows`.
-    - `Medium`: the explained `text` or `image`.
+    - `Medium`: the explained `text` or `image`, and a language model's `answer`.
     """
 
     # The explainer's own background, for `describe_neighbours`. It is no field: `replace` passes it
@@ -124,7 +124,8 @@ class Explanation(Fields):
         `value`; `error`, the standard error; and `certain`, which says that the feature is among
         the row's true first `k`, counting both errors. Without a `background_error` nothing is
         certain, and a warning says so. If the output has a name, as a class has, a last column
-        `output` holds it.
+        `output` holds it. For a language model's context, each sentence of the answer gets its own
+        `k`, and `start` and `stop` say where each source lies in `text`.
 
         Args:
             k: the most reasons for a row.

@@ -65,7 +65,8 @@ class Labels:
             "change", "loss importance" or "mean".
         compared: for those, and for a difference of models, what is compared with what, in words.
         output: what is explained: "model output", "log odds", "raw score", "probability" or
-            "prediction"; a difference in one of them; or a loss, such as "log loss".
+            "prediction"; an answer's "log-probability"; a
+            difference in one of them; or a loss, such as "log loss".
         output_names: one for each output; None if the model returns `(n,)`.
         output_name: the name of a single explained output, such as the positive class.
         chosen_outputs: `(n,)`, the position of the output that `outputs="top"` chose for each row.
@@ -125,14 +126,18 @@ class Medium:
     """The text or the image whose pieces are the features; all None for a table.
 
     Attributes:
-        text: the explained text, in a result of `TextExplainer`.
+        text: the explained text, in a result of `TextExplainer` or `ContextExplainer`.
         spans: `(m, 2)`, where each feature starts and stops in `text`.
+        answer: the language model's, in a result of `ContextExplainer`.
+        answer_spans: `(K, 2)`, where each output's sentence starts and stops in `answer`.
         image: the explained image, in a result of `ImageExplainer`.
         segments: the feature of each pixel of `image`; -1 for one that indexing left out.
     """
 
     text: str | None = None
     spans: NDArray[np.intp] | None = None
+    answer: str | None = None
+    answer_spans: NDArray[np.intp] | None = None
     image: NDArray[Any] | None = None
     segments: NDArray[np.intp] | None = None
 

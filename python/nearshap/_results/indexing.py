@@ -76,6 +76,7 @@ def pick_outputs(e: Result, key: Any) -> Result:
         **_mapped(e, PER_VALUE + PER_OUTPUT, lambda array: array[..., which]),
         output_names=None if single else [names[k] for k in outputs],
         output_name=names[outputs[0]] if single else None,
+        answer_spans=None if e.answer_spans is None else e.answer_spans[outputs],
     )
 
 
@@ -101,6 +102,8 @@ def one_output(e: Result, output: Output) -> Result:
             f"this result explains only the output {e.output_name!r}; for {output!r}, explain the "
             f"rows with outputs={output!r}"
         )
+    if output is None and e.answer is not None and len(e.output_names or ()) > 1:
+        raise ValueError("the answer has several sentences: choose one, such as output=0")
     k = output_position(e.output_names, output)
     return e if k is None else pick_outputs(e, k)
 

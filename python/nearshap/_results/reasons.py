@@ -60,17 +60,28 @@ def leaders(e: Fields, k: int, sign: Sign, level: float) -> Leaders:
 def reasons(
     e: Fields, k: int, sign: Sign, level: float, output: Output, library: Library | None
 ) -> Any:
-    e = one_output(e, output)
-    found = leaders(e, k, sign, level)
     if (doubt := why_uncertain(e)) is not None:
         warn(f"no reason is marked certain, since {doubt}")
+    library_name = library_for(library, e.data)
+    # Each sentence of an answer has citations of its own.
+    each = (
+        range(len(e.output_names)) if output is None and e.answer and e.output_names else [output]
+    )
+    parts = [_columns(one_output(e, chosen), k, sign, level) for chosen in each]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    columns["cell"] = _one_type(columns["cell"], library_name)
+    return frame_of(columns, library_name, e.data)
+
+
+def _columns(e: Fields, k: int, sign: Sign, level: float) -> dict[str, Any]:
+    found = leaders(e, k, sign, level)
     rows, ranks = np.nonzero(found.listed)
-    features, library_name = found.features[rows, ranks], library_for(library, e.data)
+    features = found.features[rows, ranks]
     columns = {
         "row": rows,
         "rank": ranks + 1,
         "feature": np.array(e.feature_names, dtype=str)[features],
-        "cell": _one_type(cells_at(e, rows, features), library_name),
+        "cell": cells_at(e, rows, features),
         "value": flat(e, e.values)[rows, features],
         "error": flat(e, e.standard_error)[rows, features],
         "certain": found.certain[rows, ranks],
@@ -79,7 +90,9 @@ def reasons(
         columns["output"] = e.chosen_names[rows]
     elif e.output_name is not None:
         columns["output"] = np.full(len(rows), e.output_name)
-    return frame_of(columns, library_name, e.data)
+    if e.answer is not None and e.spans is not None:
+        columns["start"], columns["stop"] = e.spans[features].T
+    return columns
 
 
 def why_uncertain(e: Fields) -> str | None:

@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from nearshap._results.explanation import Explanation
+from nearshap._results.explanation import Explanation, check_explanation
 from nearshap.plots import _canvas as draw
 from nearshap.plots import _select as select
 
@@ -33,15 +33,34 @@ def text(
 ) -> Html:
     """The texts of `TextExplainer`, with each player coloured by its value.
 
+    A result of `ContextExplainer` shows the context once for each sentence of the answer.
     It needs no matplotlib. The result is a string of HTML that a notebook draws, and that can go
     into a file or a page as it is: it has no scripts, and is plain ASCII. Pointing at a word shows
     its value and interval. Several texts share one scale of colours.
     """
     results = e if isinstance(e, Sequence) else [e]
-    parts = [select.one_row(each, None, output, needs_features=False) for each in results]
+    parts = [
+        select.one_row(each, None, chosen, needs_features=False)
+        for each in results
+        for chosen in _outputs(each, output)
+    ]
     limit = max((np.abs(part.values).max(initial=0) for part in parts), default=0)
     page = "\n".join(_block(part, limit or 1.0, level) for part in parts)
     return Html(page.encode("ascii", "xmlcharrefreplace").decode())
+
+
+def _outputs(e: Explanation, output: int | str | None) -> Sequence[int | str | None]:
+    check_explanation(e, "this plot")
+    every_sentence = output is None and e.answer is not None and e.output_names is not None
+    return range(e.shape[-1]) if every_sentence else [output]
+
+
+def _heading(e: Explanation) -> str:
+    """The sentence of an answer whose sources are shown, if it is one."""
+    if e.answer is None or e.answer_spans is None:
+        return ""
+    sentence = escape(e.answer[slice(*e.answer_spans[0])])
+    return f'<div dir="auto" style="{_TEXT_STYLE};font-weight:bold">{sentence}</div>'
 
 
 def _block(e: Explanation, limit: float, level: float | None) -> str:
@@ -64,7 +83,7 @@ def _block(e: Explanation, limit: float, level: float | None) -> str:
     if level is not None and (widths > np.abs(values)).any():
         notes.append(f"dotted where the {100 * level:g}% interval takes in 0")
     return (
-        f'<div style="font-family:sans-serif;margin:0.8em 0">'
+        f'<div style="font-family:sans-serif;margin:0.8em 0">{_heading(e)}'
         f'<div dir="auto" style="{_TEXT_STYLE}">{"".join(pieces)}</div>'
         f'<div style="{_NOTE_STYLE}">{"; ".join(filter(None, notes))}</div></div>'
     )

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 
 // The constants of the estimator for few references that were tuned or chosen.
 namespace nearshap::single_baseline {
+
+// The nearest power of 2^(1/4). Such steps keep rounding in the model's outputs, which may vary
+// with the batch, out of the choice of coalitions.
+inline double coarse(double value) { return std::exp2(std::round(4 * std::log2(value)) / 4); }
 
 // ---- Rounds and errors (learner.cpp)
 
@@ -68,6 +73,29 @@ inline constexpr double kClip = 1e-9;  // keeps probabilities this far from 0 an
 inline constexpr std::size_t kMostLogisticOutputs = 10;
 // Only keeps a singular system solvable: a second pass takes its effect out again.
 inline constexpr double kTinyRidge = 1e-8;
+
+// ---- Where few players matter (sparse_fit.cpp and spike_and_slab.cpp)
+
+// With fewer model rows, not even one player of a hundred could be singled out.
+inline constexpr std::size_t kLeastSparseRows = 14;
+
+// Tuned on the generated games and the tuning questions of `benchmarks.context`.
+//
+// Up to so many coalitions, a round adds a quarter more, and at least so many.
+inline constexpr std::size_t kSuspenseful = 48, kLeastRound = 2;
+inline constexpr std::size_t kSideChanges = 2;  // that are tried in a coalition, for each player
+inline constexpr double kAnotherEffect = 0.5, kExpectedEffects = 4;
+inline constexpr double kNoiseShare = 0.3;  // beside the variance of all the small effects
+// What no player is this sure to own may come of a rule that the coalitions have hardly met. Any
+// player may be owed this share of it, which fades past so many coalitions.
+inline constexpr double kSureChance = 0.9, kRuleShare = 0.15, kRuleCoalitions = 32;
+
+// Chosen: more chains or sweeps changed no error. They take some tenths of a second for an output.
+inline constexpr std::size_t kChains = 8, kDrawsEach = 16, kRoundSweeps = 32, kLastSweeps = 64;
+inline constexpr std::size_t kMostSlots = 12;
+inline constexpr double kNoiseStep = 6;  // times the root of the coalitions, in the logarithm
+// In units of the targets' root mean square, and of its square. The least noise hides that step.
+inline constexpr double kTargetStep = 1.0 / 64, kLeastNoise = 4e-4, kMostNoise = 4;
 
 // ---- The task (task.cpp)
 

@@ -22,21 +22,6 @@ std::size_t most_learnt_from(std::size_t players) {
   return std::clamp<std::size_t>(2 * players, 320, 640);
 }
 
-Dense full_coalition(std::size_t players) {
-  Dense coalition(1, players);
-  std::fill_n(coalition[0], players, 1.0);
-  return coalition;
-}
-
-Observed split(const double* outputs, std::size_t coalitions, std::size_t width) {
-  Observed observed{Dense(coalitions, width), Dense(coalitions, width)};
-  for (std::size_t c = 0; c < coalitions; ++c) {
-    std::copy_n(outputs + 2 * c * width, width, observed.inside[c]);
-    std::copy_n(outputs + (2 * c + 1) * width, width, observed.outside[c]);
-  }
-  return observed;
-}
-
 }  // namespace
 
 bool Learner::suits(std::size_t players, double rows) {
@@ -49,15 +34,13 @@ Learner::Learner(std::size_t players, std::size_t rows, std::span<const double> 
     : players_(players),
       outputs_(full.size()),
       sampler_(players, random),
-      observed_{Dense(1, outputs_), Dense(1, outputs_)},
+      observed_(Observed::of_ends(full, empty)),
       trend_(players, outputs_),
       trend_weights_(outputs_),
       posterior_(Prior(players), full_coalition(players), 1),
       fit_variances_(players, outputs_),
       sums_(players, outputs_),
       squares_(players, outputs_) {
-  std::ranges::copy(full, observed_.inside[0]);
-  std::ranges::copy(empty, observed_.outside[0]);
   extend(rows);
 }
 
@@ -73,12 +56,11 @@ void Learner::extend(std::size_t rows) {
 }
 
 void Learner::observe(const double* outputs) {
-  const Observed latest = split(outputs, wanted_.rows(), outputs_);
+  const Observed latest = Observed::of_pairs(outputs, wanted_.rows(), outputs_);
   if (observed_.inside.rows() == fitted_) {
     add_samples(latest);
   } else {
-    observed_.inside.append(latest.inside);
-    observed_.outside.append(latest.outside);
+    observed_.append(latest);
     validate();
     refit();
     if (observed_.inside.rows() < fitted_) return choose_round();
@@ -258,20 +240,7 @@ void Learner::apply_samples() {
 }
 
 StepScale Learner::step_scale_of(std::size_t k) const {
-  const double share = 0.5 / double(fitted_);
-  double lowest = observed_.inside[0][k], highest = lowest, mean = 0;
-  const auto each_output = [&](auto visit) {
-    for (std::size_t c = 0; c < fitted_; ++c)
-      visit(observed_.inside[c][k]), visit(observed_.outside[c][k]);
-  };
-  each_output([&](double output) {
-    lowest = std::min(lowest, output);
-    highest = std::max(highest, output);
-    mean += share * output;
-  });
-  Moments moments(mean, highest - lowest);
-  each_output([&](double output) { moments.add(output, share); });
-  const StepScale seen = step_scale(lowest, highest, mean, moments.kurtosis());
+  const StepScale seen = observed_.step_scale(k);
   // A few coalitions cannot tell a game from a plain one with a rule on top.
   const double plain = trend_.is_linear(k) ? 1.0 : std::min(kFewCoalitions / double(fitted_), 1.0);
   const double least = std::lerp(kOneGameRarity, kPlainGameRarity, plain);

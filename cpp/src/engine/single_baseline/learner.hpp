@@ -5,19 +5,16 @@
 #include <vector>
 
 #include "engine/single_baseline/coalitions.hpp"
+#include "engine/single_baseline/game_fit.hpp"
 #include "engine/single_baseline/posterior.hpp"
 #include "engine/single_baseline/trend.hpp"
 #include "errors/unseen.hpp"
 
 namespace nearshap {
 
-// Estimates the Shapley values of one game, in rounds:
-//
-//   while (!learner.done()) learner.observe(the outputs for learner.wanted());
-//
 // Each of the first rounds learns from the earlier ones which players interact, and chooses its
 // coalitions to suit. If the budget lasts, random coalitions then sample what the fit has missed.
-class Learner {
+class Learner final : public GameFit {
  public:
   // Whether it suits a game of so many players, with a budget of so many model rows.
   static bool suits(std::size_t players, double rows);
@@ -26,19 +23,10 @@ class Learner {
   Learner(std::size_t players, std::size_t rows, std::span<const double> full,
           std::span<const double> empty, Random random);
 
-  bool done() const { return wanted_.rows() == 0; }
-  // The coalitions of this round.
-  const Dense& wanted() const { return wanted_; }
-  // `outputs` has a row for each wanted coalition, followed by one for its complement.
-  void observe(const double* outputs);
+  void observe(const double* outputs) override;
   // Once done, goes on until it has taken `rows` model rows in all, which must still suit it.
   void extend(std::size_t rows);
-  // Roughly the most numbers that it holds between rounds.
-  std::size_t memory() const { return fitted_ * (fitted_ + 2 * players_); }
-
-  // Once done; each is players x outputs.
-  const Dense& values() const { return values_; }
-  const Dense& variances() const { return variances_; }
+  std::size_t memory() const override { return fitted_ * (fitted_ + 2 * players_); }
 
  private:
   bool is_short() const;
@@ -61,14 +49,12 @@ class Learner {
               sampled_ = 0;  // the coalitions for the fit, the full one included, and after it
   std::size_t round_ = 0, samples_seen_ = 0;
   CoalitionSampler sampler_;
-  Dense wanted_;
   Observed observed_;
   Trend trend_;
   std::vector<double> trend_weights_;  // how much of each output's trend is used, from 0 to 1
   Posterior posterior_;
   Dense innovations_;  // of the finished fit
   Dense fit_values_, fit_variances_;
-  Dense values_, variances_;
   Dense sums_, squares_;  // of the samples' estimates of the fit's error
 };
 

@@ -127,10 +127,6 @@ Dense standardised_weights(const Dense& precision, const Dense& targets) {
   return weights;
 }
 
-// The nearest power of 2^(1/4). Such steps keep rounding in the model's outputs, which may vary
-// with the batch, out of the choice of coalitions.
-double coarse(double value) { return std::exp2(std::round(4 * std::log2(value)) / 4); }
-
 }  // namespace
 
 Prior::Prior(std::size_t players)

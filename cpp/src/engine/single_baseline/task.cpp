@@ -1,4 +1,4 @@
-// Explains one row against a few references, with a `Learner` for each pair.
+// Explains one row against a few references, with a `GameFit` for each pair.
 
 #include "engine/single_baseline/task.hpp"
 
@@ -7,6 +7,7 @@
 
 #include "engine/single_baseline/constants.hpp"
 #include "engine/single_baseline/learner.hpp"
+#include "engine/single_baseline/sparse_fit.hpp"
 #include "errors/jackknife.hpp"
 
 namespace nearshap {
@@ -21,7 +22,8 @@ struct Game {
   std::vector<std::uint32_t> players;  // those that differ
   double share = 0;                    // of the budget
   std::size_t rows = 0;                // that it has been given so far
-  std::optional<Learner> learner = {};
+  std::unique_ptr<GameFit> fit = {};
+  Learner* learner = nullptr;  // the same, if it can go on under a tolerance
 };
 
 class LearningTask final : public Task {
@@ -37,6 +39,10 @@ class LearningTask final : public Task {
 
  private:
   double budget() const { return double(context_.options.budget); }
+  bool is_sparse(const Game& game, double rows) const {
+    return context_.options.few_matter && context_.references.distinct().size() == 1 &&
+           SparseFit::suits(game.players.size(), rows);
+  }
   bool go_on();
   double weight(std::size_t variant, std::size_t reference) const {
     return weights_[variant * context_.references.distinct().size() + reference];
@@ -70,16 +76,24 @@ bool LearningTask::start() {
   }
   for (std::size_t i = 0; i < games_.size(); ++i) {
     games_[i].share = needs[i] / total;
-    if (!Learner::suits(games_[i].players.size(), std::floor(budget() * games_[i].share)))
+    const double rows = std::floor(budget() * games_[i].share);
+    if (!Learner::suits(games_[i].players.size(), rows) && !is_sparse(games_[i], rows))
       return false;
   }
   for (Game& game : games_) {
     game.rows = static_cast<std::size_t>(budget() * game.share);
-    const std::size_t pilot = kPilotRowsEach * game.players.size() + kPilotRows;
+    const std::size_t players = game.players.size(), pilot = kPilotRowsEach * players + kPilotRows;
+    const auto full = context_.row_outputs.row(row_), empty = reference_outputs(game.reference);
+    const Random random = random_.child(game.reference);
+    if (is_sparse(game, double(game.rows))) {
+      game.fit = std::make_unique<SparseFit>(players, game.rows, full, empty, random);
+      continue;
+    }
     if (context_.options.tolerance > 0 && kLastGrowth * double(pilot) < double(game.rows))
       game.rows = pilot;
-    game.learner.emplace(game.players.size(), game.rows, context_.row_outputs.row(row_),
-                         reference_outputs(game.reference), random_.child(game.reference));
+    auto learner = std::make_unique<Learner>(players, game.rows, full, empty, random);
+    game.learner = learner.get();
+    game.fit = std::move(learner);
   }
   return !games_.empty();
 }
@@ -87,9 +101,9 @@ bool LearningTask::start() {
 Load LearningTask::prepare(std::size_t) {
   Load load;
   for (const Game& game : games_) {
-    const std::size_t count = game.learner->wanted().rows();
+    const std::size_t count = game.fit->wanted().rows();
     load.add(context_, 2 * count, (count + 31) / 32);
-    load.work += game.learner->memory() / kNumbersPerWork;
+    load.work += game.fit->memory() / kNumbersPerWork;
   }
   spent_ += load.rows;
   return load;
@@ -98,7 +112,7 @@ Load LearningTask::prepare(std::size_t) {
 void LearningTask::emit(PlanWriter& writer) {
   for (const Game& game : games_) {
     std::vector<std::uint64_t> planes(game.players.size());
-    const Dense& wanted = game.learner->wanted();
+    const Dense& wanted = game.fit->wanted();
     for (std::size_t first = 0; first < wanted.rows(); first += 32) {
       const std::size_t count = std::min<std::size_t>(wanted.rows() - first, 32);
       std::ranges::fill(planes, 0);
@@ -116,11 +130,11 @@ void LearningTask::emit(PlanWriter& writer) {
 bool LearningTask::absorb(const double* outputs) {
   bool done = true;
   for (Game& game : games_) {
-    if (game.learner->done()) continue;
-    const std::size_t count = 2 * game.learner->wanted().rows() * context_.outputs();
-    game.learner->observe(outputs);
+    if (game.fit->done()) continue;
+    const std::size_t count = 2 * game.fit->wanted().rows() * context_.outputs();
+    game.fit->observe(outputs);
     outputs += count;
-    done = done && game.learner->done();
+    done = done && game.fit->done();
   }
   if (!done) return false;
   std::ranges::copy(context_.row_outputs.row(row_),
@@ -146,7 +160,7 @@ bool LearningTask::go_on() {
   bool more = false;
   for (Game& game : games_) {
     const auto own = static_cast<std::size_t>(rows * game.share);
-    if (own < game.rows + 2) continue;
+    if (!game.learner || own < game.rows + 2) continue;
     game.learner->extend(game.rows = own);
     more = true;
   }
@@ -162,9 +176,9 @@ void LearningTask::each_pair(Visit visit) const {
     for (std::size_t j = 0; game != games_.end() && j < game->players.size(); ++j) {
       for (std::size_t k = 0; k < outputs; ++k) {
         const std::size_t at = game->players[j] * outputs + k;
-        values[at] = game->learner->values()[j][k];
+        values[at] = game->fit->values()[j][k];
         // It stays positive through underflow, since only an exact value has an error of 0.
-        variances[at] = game->learner->variances()[j][k] + std::numeric_limits<double>::min();
+        variances[at] = game->fit->variances()[j][k] + std::numeric_limits<double>::min();
       }
     }
     visit(l, values, variances);

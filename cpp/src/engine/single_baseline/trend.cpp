@@ -91,15 +91,6 @@ std::vector<double> logistic_shapley(double intercept, std::span<const double> s
 
 }  // namespace
 
-Dense Observed::odd() const {
-  Dense half(inside.rows(), inside.columns());
-  for (std::size_t c = 0; c < half.rows(); ++c) {
-    for (std::size_t k = 0; k < half.columns(); ++k)
-      half[c][k] = (inside[c][k] - outside[c][k]) / 2;
-  }
-  return half;
-}
-
 Trend::Trend(std::size_t players, std::size_t outputs)
     : forms_(outputs, Form::none), intercepts_(outputs), slopes_(players, outputs) {}
 

@@ -2,17 +2,9 @@
 
 #include <vector>
 
-#include "support/dense.hpp"
+#include "engine/single_baseline/observed.hpp"
 
 namespace nearshap {
-
-// What the model gave for some coalitions, and for their complements. Each is coalitions x outputs.
-struct Observed {
-  Dense inside, outside;
-
-  // Half their difference.
-  Dense odd() const;
-};
 
 // A simple game for each output, fitted to the observations, that leaves the Gaussian process less
 // to explain. It is linear if that fits almost perfectly, so that such games come out exact. For a

@@ -54,14 +54,23 @@ class _Distances(Background):
 
 
 class Play:
-    """One subject's job. It is the engine's `Played`, once `next` has no more to give."""
+    """One subject's job. It is the engine's `Played`, once `next` has no more to give.
+
+    `passes` is for a language model, whose rows are dear and of whose players few matter. It is the
+    most model rows of any kind, so only those that the estimator cannot use check the model.
+    """
 
     method, output = "sampling", "model output"
     choice: Choice
     noise: rules.ModelNoise | None = None
 
     def __init__(
-        self, subject: Subject, neighbourhood: Neighbourhood | None, request: Request, threads: int
+        self,
+        subject: Subject,
+        neighbourhood: Neighbourhood | None,
+        request: Request,
+        threads: int,
+        passes: int | None,
     ) -> None:
         if len(subject.names) > core.MOST_PLAYERS:
             raise ValueError(
@@ -78,16 +87,22 @@ class Play:
         self._variants = Variants(self.background, [in_raw_units])
         per_reference = _BASE_ROWS + _ROWS_FOR_EACH_PLAYER * len(subject.names)
         self._usual_budget = per_reference * min(subject.references, _MOST_MULTIPLE)
-        self._options = self._core_options()
+        self._options = self._core_options(passes)
         self.model_rows, self.finished = 0, False
+        # The estimator takes coalitions with their complements, and none twice.
+        every = 1 << len(subject.names)
+        self.spare_rows = None if passes is None else max(passes - every, passes % 2)
 
-    def _core_options(self) -> core.Options:
+    def _core_options(self, passes: int | None) -> core.Options:
         subject, request = self.subject, self._request
         options = request.core_options(self._variants, "auto")
         # The row is the same for every input, so the content goes into the seed.
         key = request.seed.to_bytes(8, "little")
         digest = hashlib.blake2b(subject.content(), digest_size=8, key=key).digest()
         options.seed = int.from_bytes(digest, "little")
+        if passes is not None:
+            options.budget, options.few_matter = passes - 1 - subject.references, True
+            return options
         whom = f"the {len(subject.names):,} players of {subject.title}"
         check_budget(self.background, self._row, options, self._threads, whom=whom)
         if request.budget is None and request.tol is None:
@@ -167,10 +182,13 @@ class Call:
         outputs: Outputs,
         threads: int,
         neighbourhood: Neighbourhood | None = None,
+        passes: int | None = None,
     ) -> None:
         self._scorer, self._subject = scorer, subject
         self._request, self._outputs = request, outputs
-        self._play = partial(Play, neighbourhood=neighbourhood, request=request, threads=threads)
+        self._play = partial(
+            Play, neighbourhood=neighbourhood, request=request, threads=threads, passes=passes
+        )
         # By form, the outputs for the references that subjects have in common.
         self._shared: dict[Hashable, Floats] = {}
         # The tables of outputs that `ModelNoise` takes.
@@ -233,14 +251,18 @@ class Call:
         return dict(zip(wanted, outputs, strict=True))
 
     def _repeat(self, play: Play, seen: list[tuple[Mixes, Floats]]) -> None:
-        """Evaluates a few model rows twice more, in a company of all sizes, to see any noise."""
+        """Evaluates a few model rows again, in a company of all sizes, to see any noise."""
         kept = np.concatenate([mixes.kept for mixes, _ in seen])
         references = np.concatenate([mixes.references for mixes, _ in seen])
         outputs = np.concatenate([outputs for _, outputs in seen])
         by_size = np.argsort(kept.sum(axis=1), kind="stable")
-        chosen = by_size[np.linspace(0, len(kept) - 1, _REPEATED_ROWS).astype(np.intp)]
+        spare = play.spare_rows
+        count = _REPEATED_ROWS if spare is None else max(1, min(spare, _REPEATED_ROWS, len(kept)))
+        chosen = by_size[np.linspace(0, len(kept) - 1, count).astype(np.intp)]
         few = {play: Mixes(play.subject, kept[chosen], references[chosen])}
-        self._repeats = [outputs, outputs[chosen], self._scores(few)[play], self._scores(few)[play]]
+        first = outputs[chosen] if spare == 0 else self._scores(few)[play]
+        second = self._scores(few)[play] if spare is None else first
+        self._repeats = [outputs, outputs[chosen], first, second]
 
     def _explanation(self, play: Play) -> Explanation:
         outputs, amid_others, first, second = (each[:, play.columns] for each in self._repeats)

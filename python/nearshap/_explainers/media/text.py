@@ -83,7 +83,7 @@ class TextExplainer:
             progress: None shows a bar on long work in a terminal or notebook.
         """
         request = Request(budget=budget, tol=tol, seed=seed, progress=progress)
-        listed = _as_texts(texts)
+        listed = as_texts(texts)
 
         def words(i: int) -> Words:
             text = listed[i]
@@ -92,19 +92,20 @@ class TextExplainer:
         return Call(self._scorer, words, request, outputs, self._threads).explanations(len(listed))
 
 
-def _as_texts(texts: object) -> list[str]:
+def as_texts(texts: object, noun: str = "text") -> list[str]:
     if isinstance(texts, str):
         return [str(texts)]
     is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
     if is_table or not isinstance(texts, Iterable):
         raise TypeError(
-            f"texts must be a string, or a list or one column of them; got a {type(texts).__name__}"
+            f"{noun}s must be a string, or a list or one column of them; "
+            f"got a {type(texts).__name__}"
         )
     listed = texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
     for i, text in enumerate(listed):
         if not isinstance(text, str):
             raise TypeError(
-                f"text {i} is {text!r:.40}, not a string; decode bytes, and drop missing texts or "
+                f"{noun} {i} is {text!r:.40}, not a string; decode bytes, and drop missing ones or "
                 "fill them with ''"
             )
     return [str(text) for text in listed]

@@ -17,6 +17,16 @@ from nearshap._weighting.neighbourhood import Neighbourhood
 _LAYOUT = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]")
 
 
+def text_fields(text: str, spans: list[Span]) -> dict[str, Any]:
+    """What an `Explanation` holds of a text whose players lie at `spans`."""
+    return {
+        "data": np.array([[text[start:stop] for start, stop in spans]], dtype=object),
+        "categorical": np.ones(len(spans), dtype=bool),
+        "text": text,
+        "spans": np.array(spans, dtype=np.intp).reshape(-1, 2),
+    }
+
+
 class Words:
     """The `Subject` for a text: its pieces, with the space before each.
 
@@ -33,7 +43,7 @@ class Words:
     def __init__(
         self, text: str, spans: list[Span], mask: str | None, title: str, character_bytes: int
     ) -> None:
-        self._text, self._spans, self._mask, self.title = text, spans, mask, title
+        self.text, self._spans, self._mask, self.title = text, spans, mask, title
         self._character_bytes = character_bytes
         self.names = numbered(text[start:stop] for start, stop in spans)
         edges = [0, *chain.from_iterable(spans), len(text)]
@@ -53,7 +63,7 @@ class Words:
         self._marks = np.cumsum(~(self._starts_word & self._ends_word))
 
     def content(self) -> bytes:
-        return self._text.encode(errors="surrogatepass")
+        return self.text.encode(errors="surrogatepass")
 
     def distances(self, neighbourhood: Neighbourhood | None) -> Floats:
         return np.ones((1, len(self.names)))
@@ -62,7 +72,7 @@ class Words:
         # Hiding a player takes away its characters and a space, or puts the mask in their place.
         gain = -1 if self._mask is None else len(self._mask)
         changes = np.array([gain - (stop - start) for start, stop in self._spans], np.int64)
-        characters = len(self._text) + np.einsum("ij,j->i", ~kept, changes)
+        characters = len(self.text) + np.einsum("ij,j->i", ~kept, changes)
         return np.asarray(np.maximum(characters, 1) * self._character_bytes)
 
     def mix(self, kept: Flags, references: NDArray[np.intp]) -> NDArray[np.object_]:
@@ -78,12 +88,7 @@ class Words:
         return list(mixes)
 
     def fields(self) -> dict[str, Any]:
-        return {
-            "data": self._pieces[np.newaxis, self._plays],
-            "categorical": np.ones(len(self.names), dtype=bool),
-            "text": self._text,
-            "spans": np.array(self._spans, dtype=np.intp).reshape(-1, 2),
-        }
+        return text_fields(self.text, self._spans)
 
     def _closed_gaps(self, shown: Flags) -> NDArray[Any]:
         """The space before each piece once the hidden ones are removed.

@@ -7,10 +7,11 @@ from nearshap._explainers.model.dispatch import (
     no_waiting,
 )
 from nearshap._explainers.model.inputs import InputsBackground
-from nearshap._explainers.model.model import Model, shifted
+from nearshap._explainers.model.model import MOST_CONCURRENCY, Model, shifted
 from nearshap._explainers.model.outputs import Origin, check_outputs
 
 __all__ = [
+    "MOST_CONCURRENCY",
     "AsyncModelError",
     "InputsBackground",
     "Model",

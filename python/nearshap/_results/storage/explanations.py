@@ -18,13 +18,13 @@ FLOATS = "<f8"
 # Each array field's dtype in a file; None where that is the array's own.
 _DTYPES: dict[str, str | None] = dict.fromkeys(ARRAYS, FLOATS) | {
     **dict.fromkeys(("converged", "categorical"), "|b1"),
-    **dict.fromkeys(("chosen_outputs", "spans", "segments"), "<i8"),
+    **dict.fromkeys(("chosen_outputs", "spans", "answer_spans", "segments"), "<i8"),
     **dict.fromkeys(("chosen_names", "image")),
     "column_players": "<u4",
 }
 _OPTIONAL = (
     *("background_error", "offset", "omitted", "chosen_outputs", "chosen_names"),
-    *("spans", "image", "segments"),
+    *("spans", "answer_spans", "image", "segments"),
 )
 # The fields that the header holds, with their types: first at its top, and then in its record.
 _PLAIN: dict[str, Any] = {
@@ -35,7 +35,7 @@ _PLAIN: dict[str, Any] = {
 }
 _RECORD: dict[str, Any] = {
     **dict.fromkeys(("method", "version", "background_fingerprint"), str | None),
-    **dict.fromkeys(("output_name", "compared", "text"), str | None),
+    **dict.fromkeys(("output_name", "compared", "text", "answer"), str | None),
     **dict.fromkeys(("seed", "budget", "select", "background_size"), int | None),
     **dict.fromkeys(("tol", "penalty"), float | int | None),
     "neighbourhood": Neighbourhood | None,
@@ -120,6 +120,7 @@ def _check_shapes(e: Fields) -> None:
     shapes |= dict.fromkeys((*PER_ROW, "index"), (n,))
     shapes |= dict.fromkeys(("column_players", "categorical"), (width,))
     shapes |= {"bandwidth": (n, width)[: max(1, e.bandwidth.ndim)], "spans": (players, 2)}
+    shapes["answer_spans"] = (math.prod(outputs), 2)
     for name, shape in shapes.items():
         check_shape(name, getattr(e, name), shape)
     if e.data is not None and (e.data.shape[0], math.prod(e.data.shape[1:])) != (n, width):

@@ -1,0 +1,1 @@
+"""`ContextExplainer` on a small public language model, beside Captum, shapiq and ContextCite."""
