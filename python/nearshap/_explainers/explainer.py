@@ -436,6 +436,6 @@ def learn_where_it_pays(explainer: Explainer) -> None:
 
 
 def reference_outputs(explainer: Explainer) -> Floats:
-    """A black box's outputs for its references, for the package's own use."""
-    assert isinstance(explainer._game, BlackBox)
+    """The explained outputs of the references, for the package's own use."""
+    assert not isinstance(explainer._game, PathGame)
     return explainer._game.reference_outputs

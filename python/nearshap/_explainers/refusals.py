@@ -62,3 +62,7 @@ def usual_method(model: object) -> str | None:
     """A classifier's probability or else its score, a detector's score, or else `predict`."""
     methods = ("predict_proba", "decision_function", "predict", "score_samples")
     return next((name for name in methods if hasattr(model, name)), None)
+
+
+class NoRuleError(NotImplementedError):
+    """DeepSHAP cannot pass back through some operator of a module."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearshap._explainers import deep
 from nearshap._explainers.model.modes import Watch
+from nearshap._explainers.refusals import NoRuleError
 from nearshap._support.options import import_extra, one_of
 from nearshap._support.types import Floats
 from nearshap._support.versions import is_instance
@@ -37,7 +38,10 @@ class DeepExplainer(Explainer):
             raise LackingError("it takes no function as a background")
         self._module, self._several = model, isinstance(data, list)
         self._device = (data[0] if self._several else data).device
-        self._ours = deep.DeepExplainer(model, self._inputs(data))
+        try:
+            self._ours = deep.DeepExplainer(model, self._inputs(data))
+        except NoRuleError as refusal:
+            raise LackingError(str(refusal)) from None
         self.expected_value = self._outputs(data).mean(0).cpu().numpy()
 
     @or_shap

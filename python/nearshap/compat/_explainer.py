@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from nearshap._data.summary import table_of
 from nearshap._explainers.linear_explainer import is_linear_model
-from nearshap.compat._handover import Handover, constructs, require, warn_of_unknown
-from nearshap.compat._maskers import is_identity
+from nearshap.compat._handover import Handover, by_shap, constructs, require, warn_of_unknown
+from nearshap.compat._maskers import background_of_masker, is_identity
+
+# shap is exact up to this many features, unless it is told otherwise.
+_SHAP_MOST_EXACT = 10
 
 
 class Explainer(Handover):
-    """`shap.Explainer`: a `LinearExplainer`, a `TreeExplainer`, or one for any function.
+    """`shap.Explainer`, which becomes the linear, tree, exact or permutation explainer.
 
     Args:
         model: a fitted linear or tree model, a Pipeline that ends in one, or a function of a table.
@@ -43,36 +47,35 @@ class Explainer(Handover):
         require(link=is_identity(link))
         if algorithm == "auto":
             linear = masker is not None and _is_linear(model)
-            algorithm = "linear" if linear else "function" if callable(model) else "tree"
-        # As in shap, the object takes the class that does its work.
-        ours: Explainer
-        if algorithm == "linear":
-            ours = _unguarded(
-                _linear.LinearExplainer, model, masker, feature_names=feature_names, **options
-            )
-        elif algorithm == "tree":
-            ours = _unguarded(
-                _trees.TreeExplainer, model, masker, feature_names=feature_names, **options
-            )
-        else:
-            require(algorithm=algorithm in ("function", "exact", "permutation"))
-            ours = _functions.FunctionExplainer(
-                model, masker, algorithm, output_names, feature_names, seed
-            )
+            algorithm = "linear" if linear else _for_function(masker) if callable(model) else "tree"
+        kinds: dict[str, type[Explainer]] = {
+            "linear": _linear.LinearExplainer,
+            "tree": _trees.TreeExplainer,
+            "exact": _functions.ExactExplainer,
+            "permutation": _functions.PermutationExplainer,
+        }
+        require(algorithm=algorithm in kinds)
+        if algorithm == "permutation":
+            options["seed"] = seed
+        elif algorithm == "exact":
             warn_of_unknown(options)
+            options = {}
+        # As in shap, the object takes the class that does its work.
+        ours = kinds[algorithm].alone(model, masker, feature_names=feature_names, **options)
+        if output_names is not None and algorithm in ("exact", "permutation"):
+            vars(ours)["output_names"] = output_names
         vars(self).update(vars(ours), _shap_name="Explainer")
         self.__class__ = type(ours)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """A `shap.Explanation`. An object stays of this class only if shap has taken over."""
-        return self._theirs(*arguments, **options)
+        with by_shap():
+            return self._theirs(*arguments, **options)
 
 
-def _unguarded(kind: Any, *arguments: Any, **options: Any) -> Any:
-    """An explainer whose constructor raises, and leaves the handing over to `Explainer`."""
-    ours = kind.__new__(kind)
-    kind.__init__.__wrapped__(ours, *arguments, **options)
-    return ours
+def _for_function(masker: Any) -> str:
+    few = table_of(background_of_masker(masker, quiet=True)).shape[1] <= _SHAP_MOST_EXACT
+    return "exact" if few else "permutation"
 
 
 def _is_linear(model: Any) -> bool:

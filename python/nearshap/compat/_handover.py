@@ -4,9 +4,12 @@ Only a `LackingError` does that, and docs/from-shap.md lists each. Any other err
 fault of ours, which shap would hide.
 """
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from nearshap._data import Summary
 from nearshap._support.options import import_extra
@@ -19,6 +22,27 @@ Owner = TypeVar("Owner", bound="Handover")
 
 class LackingError(NotImplementedError):
     """nearshap has no counterpart of this model or option. The message says which."""
+
+
+_by_shap = ContextVar("nearshap_by_shap", default=False)
+
+
+@contextmanager
+def by_shap() -> Iterator[None]:
+    """Within this, shap does its own work even if it is patched."""
+    token = _by_shap.set(True)
+    try:
+        yield
+    finally:
+        _by_shap.reset(token)
+
+
+def is_by_shap() -> bool:
+    return _by_shap.get()
+
+
+def warn_of_handover(name: str, cause: object) -> None:
+    warn(f"shap's own {name} takes over from nearshap, since: {cause}")
 
 
 class Handover:
@@ -47,6 +71,19 @@ class Handover:
         return found
 
     @classmethod
+    def alone(cls, *arguments: Any, **options: Any) -> Self:
+        """One that raises a `LackingError`, and leaves the handing over to its caller."""
+        ours = cls.__new__(cls)
+        inspect.unwrap(cls.__init__)(ours, *arguments, **options)
+        return ours
+
+    @classmethod
+    def supports_model_with_masker(cls, model: Any, masker: Any) -> bool:
+        """As shap answers it."""
+        theirs = getattr(import_extra("shap", extra="shap"), cls._shap_name)
+        return bool(theirs.supports_model_with_masker(model, masker))
+
+    @classmethod
     def load(cls, *arguments: Any, **options: Any) -> Any:
         """shap's own explainer, from a file that `save` had shap write."""
         return getattr(import_extra("shap", extra="shap"), cls._shap_name).load(
@@ -65,13 +102,15 @@ class Handover:
             cause.add_note(f"shap might take over here, but {error}")
             raise cause from None
         arguments, options = self._arguments
-        return getattr(shap, self._shap_name)(
-            *map(_for_shap, arguments), **{name: _for_shap(each) for name, each in options.items()}
-        )
+        with by_shap():
+            return getattr(shap, self._shap_name)(
+                *map(_for_shap, arguments),
+                **{name: _for_shap(each) for name, each in options.items()},
+            )
 
     def _adopt(self, theirs: Any, cause: Exception) -> None:
         self._theirs = theirs
-        warn(f"shap's own {self._shap_name} takes over from nearshap, since: {cause}")
+        warn_of_handover(self._shap_name, cause)
 
 
 def constructs(
@@ -104,7 +143,8 @@ def or_shap(
                 return method(self, *arguments, **options)
             except LackingError as error:
                 theirs = self._shap(error)
-        answer: Result = getattr(theirs, method.__name__)(*arguments, **options)
+        with by_shap():
+            answer: Result = getattr(theirs, method.__name__)(*arguments, **options)
         return answer
 
     return call

@@ -1,5 +1,6 @@
-"""shap's `KernelExplainer`."""
+"""shap's `KernelExplainer` and `SamplingExplainer`."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,20 +15,23 @@ from nearshap._data.frames.rows import FrameRows
 from nearshap._data.reading import read
 from nearshap._data.sparse import SparseRows, is_sparse
 from nearshap._data.summary import as_summary
-from nearshap._explainers import explainer as blackbox
-from nearshap._explainers.base import background_of
 from nearshap._explainers.pipelines.inputs import as_fitted, fitted_names
 from nearshap._support.options import integer, positive
 from nearshap._support.types import Floats
+from nearshap._support.versions import is_instance
 from nearshap._support.warnings import warn
 from nearshap.compat._explainer import Explainer
-from nearshap.compat._handover import warn_of_unknown
+from nearshap.compat._handover import constructs, or_shap, require, warn_of_unknown
 from nearshap.compat._maskers import labels_of
+from nearshap.compat._methods import Function
 from nearshap.compat._tables import Given, unframed
 
 # Options that scripts commonly pass, and that have no effect in shap either.
 _IDLE_IN_CONSTRUCTOR = ("nsamples", "l1_reg", "random_state", "silent", "keep_index_ordered")
 _IDLE_IN_CALL = ("gc_collect", "check_additivity", "random_state")
+# shap's default is 1,000 samples for each feature. A fifth of that has less error here, since a
+# permutation gives a sample from each model row: see `benchmarks.population`.
+_SAMPLES_EACH = 200
 
 
 class KernelExplainer(Explainer):
@@ -50,8 +54,10 @@ class KernelExplainer(Explainer):
 
     _shap_name = "KernelExplainer"
 
+    @constructs
     def __init__(
         self,
+        /,
         model: Callable[[Any], Any],
         data: Any,
         feature_names: Sequence[str] | None = None,
@@ -61,7 +67,13 @@ class KernelExplainer(Explainer):
         seed: int = 0,
         **options: Any,
     ) -> None:
-        self._arguments = (model, data, feature_names, link), {"keep_index": keep_index}
+        if is_instance(model, "shap.utils._legacy", "Model"):
+            model = model.f  # type: ignore[attr-defined]
+        if is_instance(data, "shap.utils._legacy", "SparseData"):
+            data = data.data
+        if is_instance(data, "shap.utils._legacy", "DenseData"):
+            require(data=len(data.groups) == data.data.shape[1])
+        require(link=str(link) in ("identity", "logit") or isinstance(link, str))
         warn_of_unknown(options, _IDLE_IN_CONSTRUCTOR)
         summary, state = as_summary(data), options.get("random_state")
         references = read(data if summary is None else summary.data, "the background")
@@ -80,26 +92,35 @@ class KernelExplainer(Explainer):
         self._frames = framed and (keep_index or fitted == self._labels)
         wanted = self._labels if keep_index else fitted
         try:
-            self._ours = blackbox.Explainer(
-                model if self._frames or wanted is None else _OnFrames(model, wanted),
+            self._function = Function(
+                model,
                 references.data if self._frames else unframed(references),
                 weights=None if summary is None else summary.weights,
                 link=str(link),  # type: ignore[arg-type]
+                called=None if self._frames or wanted is None else _OnFrames(model, wanted),
             )
         except Exception as error:
             if framed and not self._frames:
                 error.add_note("As in shap, the model got arrays; keep_index=True gives it frames.")
             raise
-        background = background_of(self._ours)
+        background = self._function.references
         weights = background.weights / background.weights.sum()
         group_names = self._labels or [str(j) for j in range(self._width)]
         self.data = Summary(unframed(references), weights, background.categorical, group_names)
-        mean = np.average(blackbox.reference_outputs(self._ours), axis=0, weights=weights)
+        mean = self._function.mean
+        self.N, self.P, self.D, self.vector_out = (
+            len(weights),
+            self._width,
+            mean.size,
+            mean.ndim > 0,
+        )
+        self.fnull, self.keep_index = np.atleast_1d(mean), keep_index
         if self._logit:
             mean = np.clip(mean, LOGIT_CLIP, 1 - LOGIT_CLIP)
             mean = np.log(mean / (1 - mean))
         self.expected_value: Any = mean if np.ndim(mean) else float(mean)
 
+    @or_shap
     def shap_values(
         self,
         X: Any,
@@ -124,6 +145,7 @@ class KernelExplainer(Explainer):
         values = self.shap_values(incoming_instance, **options)
         return values.reshape(self._width, *np.shape(self.expected_value))
 
+    @or_shap
     def __call__(self, X: Any, l1_reg: str | float | None = False, silent: bool = False) -> Any:
         """The same values, as a `shap.Explanation`."""
         given = Given(X, self._labels)
@@ -138,9 +160,9 @@ class KernelExplainer(Explainer):
         table = rows.table if self._frames else unframed(rows)
 
         def explain(some: Any, budget: int | None) -> Floats:
-            options: dict[str, Any] = {"seed": self._seed, "select": select, "penalty": penalty}
-            progress = False if silent else None
-            return self._ours(some, budget=budget, progress=progress, **options).values
+            return self._function.values(
+                some, budget, silent, seed=self._seed, select=select, penalty=penalty
+            )
 
         if not (isinstance(rows, SparseRows) and is_sparse(self.data.data) and len(rows)):
             return given.shaped(explain(table, self._budget(nsamples, shared, self._width)))
@@ -160,6 +182,38 @@ class KernelExplainer(Explainer):
         fewest, references = 2 * features, len(self.data)
         count = fewest + 2048 if nsamples == "auto" else integer("nsamples", nsamples)
         return min(max(count * references, fewest * (references if shared else 1)), MOST_BUDGET)
+
+
+class SamplingExplainer(KernelExplainer):
+    """`shap.SamplingExplainer`'s interface and shapes. Its arguments are `KernelExplainer`'s."""
+
+    _shap_name = "SamplingExplainer"
+
+    @constructs
+    def __init__(self, /, model: Callable[[Any], Any], data: Any, **options: Any) -> None:
+        if str(link := options.get("link", "identity")) != "identity":
+            raise ValueError(f"SamplingExplainer only supports the identity link, not {link}")
+        inspect.unwrap(KernelExplainer.__init__)(self, model, data, **options)
+
+    @or_shap
+    def shap_values(  # type: ignore[override]
+        self, X: Any, nsamples: int | str = "auto", *, silent: bool = False, **options: Any
+    ) -> Floats:
+        """As `KernelExplainer`'s. The model may be given two rows for each of `nsamples`."""
+        warn_of_unknown(options, (*_IDLE_IN_CALL, "min_samples_per_feature", "l1_reg"))
+        return self._values(Given(X, self._labels), nsamples, False, silent)
+
+    @or_shap
+    def __call__(self, X: Any, y: Any = None, nsamples: int = 2000) -> Any:  # type: ignore[override]
+        """The same values, as a `shap.Explanation`. As in shap, it has one base value for all."""
+        given = Given(X, self._labels)
+        explanation = given.explanation(self._values(given, nsamples, False, False), 0.0, None)
+        explanation.base_values = self.expected_value
+        return explanation
+
+    def _budget(self, nsamples: int | str, shared: bool, features: int) -> int | None:
+        count = _SAMPLES_EACH * features if nsamples == "auto" else integer("nsamples", nsamples)
+        return 2 * max(count, features)
 
 
 @dataclass(frozen=True)

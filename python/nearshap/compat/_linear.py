@@ -56,7 +56,7 @@ class LinearExplainer(Explainer):
         first = self._ours(table_of(background)[:1], background_error=False)
         self._flat = first.base_values.shape == (1, 1)
         self.expected_value = first.base_values[0, 0] if self._flat else first.base_values[0]
-        self.feature_names = feature_names
+        self.feature_names, self.feature_perturbation = feature_names, "interventional"
         self._names = numbered(first.values.shape[1]) if feature_names is None else feature_names
         warn_of_unknown(options, ("output_names", "linearize_link", "seed", "algorithm"))
 

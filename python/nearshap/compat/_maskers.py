@@ -17,7 +17,7 @@ from nearshap.compat._summaries import sample
 _SHAP_MAX_SAMPLES = 100
 
 
-def background_of_masker(masker: Any, *, partition: bool = False) -> Any:
+def background_of_masker(masker: Any, *, partition: bool = False, quiet: bool = False) -> Any:
     """The references that shap would use. `partition` says that a hierarchy changes nothing."""
     kinds = ("Independent", "Partition") if partition else ("Independent",)
     if any(is_instance(masker, "shap.maskers", kind) for kind in kinds):
@@ -31,7 +31,7 @@ def background_of_masker(masker: Any, *, partition: bool = False) -> Any:
         return masker
     if callable(masker) or len(getattr(masker, "shape", ())) != 2:
         raise LackingError(f"it has no masker like this {type(masker).__name__}")
-    if masker.shape[0] > _SHAP_MAX_SAMPLES:
+    if masker.shape[0] > _SHAP_MAX_SAMPLES and not quiet:
         # shap logs this too, so a script that fails on warnings still runs.
         logging.getLogger("nearshap").warning(
             "As in shap, %d of the background's %d rows are used. To use them all, pass "

@@ -1,10 +1,11 @@
-"""What shap's `TreeExplainer` gives for a probability. It is not the probability's Shapley values.
+"""What shap's `TreeExplainer` gives for a probability or a loss. They are not its Shapley values.
 
-Each reference's values of the log odds are scaled so that they add up to its difference from the
-row in probability: the rescale rule of DeepLIFT, applied to the logistic function.
+Each reference's values of the score are scaled so that they add up to its difference from the row
+in probability or loss: the rescale rule of DeepLIFT.
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,28 +20,41 @@ from nearshap.compat._handover import LackingError
 _LEAST_RUN = 1e-6
 
 
-def rescaled_values(reading: Reading, background: Background, given: Rows) -> Floats:
-    """(rows, players) values, for a reading that is a sum of trees under a link."""
+# From scores and labels, each with a line for each row, to what is explained.
+Transform: TypeAlias = Callable[[Floats, Floats], Floats]
+
+
+def squared_loss(scores: Floats, labels: Floats) -> Floats:
+    return np.asarray((scores - labels) ** 2)
+
+
+def log_loss(scores: Floats, labels: Floats) -> Floats:
+    return np.asarray(np.logaddexp(0, scores) - labels * scores)
+
+
+def rescaled_values(
+    reading: Reading, transform: Transform, background: Background, given: Rows, labels: Floats
+) -> Floats:
+    """(rows, players) values, for a reading that is a sum of trees with one score."""
     assert reading.tree_sum is not None
-    assert reading.link is not None
     features, players = Features(reading.sources, background), len(background.feature_names)
     if features.teams or reading.tree_sum.combinations:
         raise LackingError("it rescales no model that makes a column from several")
-    trees, link, column_players = reading.tree_sum.merged(), reading.link.predict, features.players
+    trees, column_players = reading.tree_sum.merged(), features.players
     rows, references = features(given), features(background.rows)
 
-    def against(some: Floats, one: Floats) -> Floats:
+    def against(some: Floats, one: Floats, y: Floats) -> Floats:
         kernel = core.TreeExplainer(trees, one[np.newaxis], np.ones(1), column_players, players, 0)
-        return _rescaled(kernel, link, some)
+        return _rescaled(kernel, lambda scores: transform(scores, y[:, np.newaxis]), some)
 
     weights, values = background.weights / background.weights.sum(), np.zeros((len(rows), players))
     # A pair's values only change sign if its two rows change places, so loop over the fewer.
     if len(rows) < len(references):
         for i, row in enumerate(rows):
-            values[i] = -weights @ against(references, row)
+            values[i] = -weights @ against(references, row, labels[i : i + 1])
     else:
         for weight, reference in zip(weights, references, strict=True):
-            values += weight * against(rows, reference)
+            values += weight * against(rows, reference, labels)
     return values
 
 

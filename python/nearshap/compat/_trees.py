@@ -1,9 +1,12 @@
 """shap's `TreeExplainer`."""
 
+import re
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from nearshap._core.model import Stage
 from nearshap._data import Rows, Shaped
 from nearshap._data.containers import kind_of
 from nearshap._data.frames.rows import FrameRows
@@ -16,13 +19,22 @@ from nearshap._explainers.readable import readers
 from nearshap._explainers.readable.readers.trees import only_model
 from nearshap._explainers.readable.reading import Reading
 from nearshap._explainers.refusals import UnsupportedModelError
+from nearshap._explainers.trees.readers.model import Link
 from nearshap._support.types import Floats
 from nearshap._support.versions import is_instance
 from nearshap.compat._explainer import Explainer
 from nearshap.compat._handover import LackingError, constructs, or_shap, require
 from nearshap.compat._maskers import background_of_masker, labels_of
-from nearshap.compat._rescaled import rescaled_values
+from nearshap.compat._rescaled import Transform, log_loss, rescaled_values, squared_loss
 from nearshap.compat._tables import Given, unframed
+
+# By library, the names of some classes that shap's `TreeEnsemble` reads whatever their options.
+_SHAP_TAKES = {
+    "lightgbm": "Booster|LGBM(Classifier|Regressor)",
+    "catboost": "CatBoost(Classifier|Regressor)",
+    "xgboost": "XGB(Classifier|Regressor)",
+    "sklearn": "(DecisionTree|RandomForest|ExtraTrees|HistGradientBoosting)(Classifier|Regressor)",
+}
 
 
 class TreeExplainer(Explainer):
@@ -32,14 +44,14 @@ class TreeExplainer(Explainer):
         model: a fitted tree model, or a Pipeline that ends in one.
         data: None for path-dependent values; else a table or `shap.maskers.Independent`. As in
             shap, only 100 rows of a larger table are used.
-        model_output: `"raw"` or `"probability"`. For a booster the latter gives shap's rescaled
-            values, where `nearshap.explain` gives true Shapley values.
+        model_output: `"raw"`, `"probability"` or `"log_loss"`. A booster's probability and any loss
+            give shap's rescaled values, where `nearshap.explain` gives true Shapley values.
         feature_perturbation: `"auto"`, `"interventional"` or `"tree_path_dependent"`.
         feature_names: for the result of the call form, if the rows have none.
         approximate, link, linearize_link: have no effect here, as in shap.
 
     Attributes:
-        expected_value: the base value: a float, or `(K,)`.
+        expected_value: the base value: a float, or `(K,)`. For a loss, a function of the label.
     """
 
     _shap_name = "TreeExplainer"
@@ -59,16 +71,13 @@ class TreeExplainer(Explainer):
         if is_instance(model, "xgboost", "Booster") and hasattr(model, "best_iteration"):
             model = model[: model.best_iteration + 1]  # shap stops there, though `predict` does not
         self._reading = reading = _reading_of(model)
-        library = only_model(reading)
         games = ("auto", "interventional", *["tree_path_dependent"] * (data is None))
-        link_name = None if library is None or library.link is None else library.link.function
-        classifies = library is None or library.sums_probabilities
-        self._rescaled = model_output == "probability" and not classifies
-        rescalable = data is not None and link_name == "logistic" and reading.scores.outputs == 1
-        require(
-            feature_perturbation=feature_perturbation in games,
-            model_output=rescalable if self._rescaled else model_output in ("raw", "probability"),
-        )
+        require(feature_perturbation=feature_perturbation in games)
+        self._transform = _transform_for(model, model_output, reading)
+        # Only this gives both of a booster's two classes.
+        self._doubled = model_output == "predict_proba" and self._transform is not None
+        require(model_output=self._transform is None or data is not None)
+        self.model_output = model_output
         background = None if data is None else background_of_masker(data)
         self._labels = None if background is None else labels_of(background)
         framed = background is not None and table_of(background) is background
@@ -76,7 +85,7 @@ class TreeExplainer(Explainer):
         self._ours = trees.TreeExplainer(model, references)
         self.expected_value = self._expected_value(model, references)
         self.data = None if background is None else np.asarray(table_of(background))
-        self.model_output, self.feature_names = model_output, feature_names
+        self.feature_names = feature_names
         self.feature_perturbation = "tree_path_dependent" if data is None else "interventional"
         self.data_feature_names = self._labels if feature_names is None else feature_names
 
@@ -96,7 +105,7 @@ class TreeExplainer(Explainer):
         over for a `tree_limit`, and for `approximate`.
         """
         require(tree_limit=tree_limit is None, approximate=not approximate)
-        return self._values(self._given(X))
+        return self._values(self._given(X), y)
 
     @or_shap
     def shap_interaction_values(
@@ -118,8 +127,14 @@ class TreeExplainer(Explainer):
         """The values, or the interactions, as a `shap.Explanation`."""
         require(approximate=not approximate)
         given = self._given(X)
-        values = self._interactions(given) if interactions else self._values(given)
-        return given.explanation(values, np.squeeze(self.expected_value), self.data_feature_names)
+        values = self._interactions(given) if interactions else self._values(given, y)
+        if self.model_output != "log_loss":
+            return given.explanation(
+                values, np.squeeze(self.expected_value), self.data_feature_names
+            )
+        explanation = given.explanation(values, 0.0, self.data_feature_names)
+        explanation.base_values = np.array([self.expected_value(label) for label in np.ravel(y)])
+        return explanation
 
     def _given(self, X: Any) -> Given:
         if is_instance(X, "catboost", "Pool"):
@@ -148,16 +163,19 @@ class TreeExplainer(Explainer):
             table = table.set_axis(names, axis=1) if kind_of(table) == "pandas" else unframed(rows)
         return cast("Shaped", table)
 
-    def _values(self, given: Given) -> Floats:
+    def _values(self, given: Given, y: Any) -> Floats:
         table = self._for_model(given.rows)
         e = self._ours(table)  # which also checks the trees on these rows
-        if not self._rescaled:
+        if self._transform is None:
             return given.shaped(e.values)
         background = background_of(self._ours)
-        return given.shaped(rescaled_values(self._reading, background, background.align(table)))
+        labels = _labels(y, len(e)) if self.model_output == "log_loss" else np.zeros(len(e))
+        rows = background.align(table)
+        values = rescaled_values(self._reading, self._transform, background, rows, labels)
+        return given.shaped(np.stack([-values, values], axis=-1) if self._doubled else values)
 
     def _interactions(self, given: Given) -> Floats:
-        require(model_output=not self._rescaled)
+        require(model_output=self._transform is None)
         values = self._ours.interactions(self._for_model(given.rows)).values
         return given.shaped(values, feature_axes=2)
 
@@ -169,12 +187,58 @@ class TreeExplainer(Explainer):
                 type(model).__module__.startswith("sklearn.") and not self._reading.sources[0].steps
             )
             return mean if len(mean) > 1 or own else mean[0]
-        if not self._rescaled:
+        if self._transform is None:
             return self._ours(table_of(background)[:1]).base_values[0]
-        assert self._reading.link is not None
         scores = self._ours(table_of(background)).predictions.reshape(-1, 1)
-        weights = background_of(self._ours).weights[:, np.newaxis]
-        return np.average(self._reading.link.predict(scores), weights=weights)
+        mean = partial(_mean, self._transform, scores, background_of(self._ours).weights)
+        if self.model_output == "log_loss":
+            return mean
+        return np.array([1 - mean(0.0), mean(0.0)]) if self._doubled else mean(0.0)
+
+
+def _mean(transform: Transform, scores: Floats, weights: Floats, label: float) -> Any:
+    return np.average(transform(scores, np.full((1, 1), label)), weights=weights[:, np.newaxis])
+
+
+def _linked(link: Stage, scores: Floats, labels: Floats) -> Floats:
+    return link.predict(scores)
+
+
+def _transform_for(model: Any, model_output: str, reading: Reading) -> Transform | None:
+    """What shap applies to the trees' sum; None for nothing."""
+    library = only_model(reading)
+    sums_probabilities = library is None or library.sums_probabilities
+    if model_output == "predict_proba" and hasattr(model, "predict_proba"):
+        model_output = "probability"
+    if model_output == "raw" or (model_output == "probability" and sums_probabilities):
+        return None
+    link = None if library is None or reading.scores.outputs > 1 else library.link
+    if model_output == "probability" and link is not None and link.function == "logistic":
+        assert reading.link is not None
+        return partial(_linked, reading.link)
+    if model_output == "log_loss" and link == Link("logistic"):
+        return log_loss
+    if model_output == "log_loss" and link == Link() and not hasattr(model, "classes_"):
+        return squared_loss
+    raise LackingError("it lacks this value of model_output for this model")
+
+
+def _labels(y: Any, rows: int) -> Floats:
+    labels = np.asarray([] if y is None else y, np.float64).ravel()
+    if len(labels) != rows or not np.isfinite(labels).all():
+        raise ValueError(
+            f'model_output="log_loss" needs a number as y for each of the {rows:,} rows; '
+            f"got {np.isfinite(labels).sum():,}"
+        )
+    return labels
+
+
+def shap_surely_takes(model: object, masker: object) -> bool:
+    """Whether shap's `TreeExplainer` is known to support these, with no reading of the trees."""
+    library, name = type(model).__module__.partition(".")[0], type(model).__name__
+    if masker is not None and not is_instance(masker, "shap.maskers", "Independent"):
+        return False
+    return re.fullmatch(_SHAP_TAKES.get(library, ""), name) is not None
 
 
 def _reading_of(model: object) -> Reading:

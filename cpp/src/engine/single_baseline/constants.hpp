@@ -84,6 +84,14 @@ inline constexpr std::size_t kLeastSparseRows = 14;
 // Up to so many coalitions, a round adds a quarter more, and at least so many.
 inline constexpr std::size_t kSuspenseful = 48, kLeastRound = 2;
 inline constexpr std::size_t kSideChanges = 2;  // that are tried in a coalition, for each player
+// With a coalition for each of up to so many players, this share of them looks for large effects.
+// The process chooses the rest. That beats learning the prior, up to so many rows for each player.
+inline constexpr std::size_t kMostChosenPlayers = 16, kMostSparseRowsEach = 8;
+inline constexpr double kSearchShare = 0.3;
+// The relevance of a player with a large effect, and of all the others together; and the variances
+// of their own terms, as multiples of that.
+inline constexpr double kLargeRelevance = 0.8, kSmallRelevance = 1.2, kLargeLinear = 1000,
+                        kSmallLinear = 2;
 inline constexpr double kAnotherEffect = 0.5, kExpectedEffects = 4;
 inline constexpr double kNoiseShare = 0.3;  // beside the variance of all the small effects
 // What no player is this sure to own may come of a rule that the coalitions have hardly met. Any

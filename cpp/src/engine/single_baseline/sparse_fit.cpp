@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "designs/design.hpp"
+#include "engine/single_baseline/coalitions.hpp"
 #include "engine/single_baseline/constants.hpp"
+#include "engine/single_baseline/posterior.hpp"
 #include "errors/unseen.hpp"
 
 namespace nearshap {
@@ -70,11 +72,26 @@ void provoke_disagreement(Dense& draws_by_player, Random& random, double* coalit
   }
 }
 
+// The process for what large effects leave: the players that have them interact with all the
+// others.
+Prior prior_given(const std::vector<SparseEffects>& effects) {
+  const std::size_t players = effects.front().chances.size();
+  Prior prior(players);
+  for (std::size_t j = 0; j < players; ++j) {
+    double chance = 0;
+    for (const SparseEffects& output : effects) chance = std::max(chance, output.chances[j]);
+    prior.relevance[j] =
+        coarse(std::lerp(kSmallRelevance / double(players), kLargeRelevance, chance));
+    prior.linear[j] = prior.relevance[j] * (chance > kSureChance ? kLargeLinear : kSmallLinear);
+  }
+  return prior;
+}
+
 }  // namespace
 
 bool SparseFit::suits(std::size_t players, double rows) {
-  return players <= kMostLearntPlayers && rows >= double(kLeastSparseRows) &&
-         rows < std::min(2.0 * double(players + kSpareCoalitions - 1), Design::exact_rows(players));
+  const std::size_t most = players <= kMostChosenPlayers ? kMostSparseRowsEach * players : 2 * (players + kSpareCoalitions - 1);
+  return players <= kMostLearntPlayers && rows >= double(kLeastSparseRows) && rows < std::min(double(most), Design::exact_rows(players));
 }
 
 SparseFit::SparseFit(std::size_t players, std::size_t rows, std::span<const double> full,
@@ -99,6 +116,18 @@ void SparseFit::choose_round(std::size_t count, const std::vector<SparseEffects>
   }
 }
 
+void SparseFit::choose_by_process(std::size_t count, const std::vector<SparseEffects>& so_far) {
+  Posterior posterior(prior_given(so_far), coalitions_, coalitions_.rows() + count);
+  CoalitionSampler sampler(players_, random_.child(coalitions_.rows()).child(0));
+  for (std::size_t c = 0; c < coalitions_.rows(); ++c) sampler.take(coalitions_[c]);
+  const Dense candidates = sampler.draw_new(kCandidates);
+  wanted_ = Dense(count, players_);
+  std::size_t next = 0;
+  for (const std::size_t chosen : posterior.choose(candidates, count))
+    std::copy_n(candidates[chosen], players_, wanted_[next++]);
+  coalitions_.append(wanted_);
+}
+
 void SparseFit::observe(const double* outputs) {
   observed_.append(Observed::of_pairs(outputs, wanted_.rows(), observed_.inside.columns()));
   const std::size_t seen = coalitions_.rows();
@@ -107,33 +136,38 @@ void SparseFit::observe(const double* outputs) {
   if (seen == total_) return conclude(effects);
   // Once there are many coalitions the suspects are few, and more rounds would only take time.
   const std::size_t count = seen < kSuspenseful ? std::max(seen / 4, kLeastRound) : total_;
+  if (total_ >= players_ && players_ <= kMostChosenPlayers && seen >= kSearchShare * double(total_))
+    return choose_by_process(std::min({count, total_ - seen, kChosenAtOnce}), effects);
   choose_round(std::min(count, total_ - seen), effects);
 }
 
-// The effects are measured where half the players are in, so they miss what the full coalition has
-// beyond their sum. The players that matter share that, as they would if it is their interaction.
+// The effects are measured where about half the players are in. The process takes them from there
+// to Shapley values, and how far it moves a value counts towards that value's error.
 void SparseFit::conclude(const std::vector<SparseEffects>& effects) {
   const std::size_t outputs = effects.size();
+  Dense large(players_, outputs), left = observed_.odd();
+  for (std::size_t k = 0; k < outputs; ++k) {
+    for (std::size_t j = 0; j < players_; ++j)
+      large[j][k] = effects[k].chances[j] * effects[k].means[j];
+  }
+  add_product(coalitions_.transposed(), large, -1, left);
+  const Posterior posterior(prior_given(effects), coalitions_, total_);
+  values_ = posterior.shapley(posterior.innovations(left));
   wanted_ = Dense();
-  values_ = variances_ = Dense(players_, outputs);
+  variances_ = Dense(players_, outputs);
   for (std::size_t k = 0; k < outputs; ++k) {
     const auto& [chances, means, variances, draws] = effects[k];
-    double missing = observed_.inside[0][k] - observed_.outside[0][k], squares = 0;
-    double unowned = missing;
+    double missing = observed_.inside[0][k] - observed_.outside[0][k], unowned = missing;
     for (std::size_t j = 0; j < players_; ++j) {
-      missing -= 2 * means[j];
-      unowned -= chances[j] > kSureChance ? 2 * means[j] : 0.0;
-      squares += means[j] * means[j] + variances[j];
+      missing -= values_[j][k] += 2 * large[j][k];
+      unowned -= chances[j] > kSureChance ? values_[j][k] : 0.0;
     }
     const double rule = kRuleShare * unowned * std::min(kRuleCoalitions / double(total_), 1.0);
     const StepScale scale{observed_.step_scale(k).range, kOneGameRarity};
-    const double unseen = unseen_step_variance(scale, 2 * double(total_));
+    const double unseen = unseen_step_variance(scale, 2 * double(total_)) + rule * rule;
     for (std::size_t j = 0; j < players_; ++j) {
-      const double own = means[j] * means[j] + variances[j];
-      const double share = squares > 0 ? own / squares : 1 / double(players_);
-      values_[j][k] = 2 * means[j] + share * missing;
-      variances_[j][k] = 4 * kErrorFactor * kErrorFactor * variances[j] + unseen +
-                         std::pow(share * missing, 2) + rule * rule;
+      values_[j][k] += missing / double(players_);  // the trace that the nugget leaves
+      variances_[j][k] = 4 * variances[j] + std::pow(values_[j][k] - 2 * means[j], 2) + unseen;
     }
   }
 }

@@ -24,6 +24,7 @@ class SparseFit final : public GameFit {
 
  private:
   void choose_round(std::size_t count, const std::vector<SparseEffects>& so_far);
+  void choose_by_process(std::size_t count, const std::vector<SparseEffects>& so_far);
   void conclude(const std::vector<SparseEffects>& effects);
 
   std::size_t players_, total_;  // the latter counts coalitions, the full one included

@@ -7,6 +7,7 @@ import torch
 
 from nearshap._explainers.deep import linear, nonlinear
 from nearshap._explainers.deep.program import Step, leaves
+from nearshap._explainers.refusals import NoRuleError
 
 aten = torch.ops.aten
 
@@ -16,7 +17,7 @@ class Refused(Step):
 
     def forward(self, *_: Any) -> NoReturn:
         name = self.operator.overloadpacket  # type: ignore[attr-defined]
-        raise NotImplementedError(
+        raise NoRuleError(
             f"DeepExplainer has no rule for the operator {name}, as this module uses it; "
             "nearshap.Explainer(module, background) explains any model"
         )

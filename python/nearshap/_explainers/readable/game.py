@@ -109,6 +109,11 @@ class ReadableGame:
         return "log odds" if self._logit else self.target.output
 
     @property
+    def reference_outputs(self) -> Floats:
+        outputs = self.target.chosen(self.core.reference_outputs)
+        return outputs.reshape(len(outputs), *self.target.choice.shape)
+
+    @property
     def is_exact(self) -> bool:
         """Whether a call with no options has a closed form."""
         variants = Variants.of(self.background, None)
