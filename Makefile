@@ -31,7 +31,7 @@ FUZZ_SECONDS ?= 300
 
 .PHONY: demo test test-python test-cpp test-oldest test-package lint paper bench compile
 .PHONY: test-clang test-aarch64 test-rust fuzz docs install-c
-.PHONY: install-demo install-test install-bench install-oldest
+.PHONY: install-demo install-test install-bench install-oldest install-tools
 
 demo: install-demo
 	$(BIN)/python examples/demo.py
@@ -138,6 +138,12 @@ bench:
 	$(BIN)/python -m benchmarks.single_baseline.tabulate
 	.venv-bench/bin/python -m benchmarks.single_baseline.race
 	$(BIN)/python -m benchmarks.single_baseline.deletion
+	$(BIN)/python -m benchmarks.context.tabulate
+	$(BIN)/python -m benchmarks.context.race captum
+	.venv-bench/bin/python -m benchmarks.context.race shapiq
+	$(BIN)/python -m benchmarks.context.live
+	$(MAKE) --no-print-directory -j2 VENV=.venv-tools BUILD=build/tools install-tools
+	.venv-tools/bin/python -m benchmarks.tools
 
 $(VENV)/build.stamp: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -154,5 +160,5 @@ $(VENV)/%.stamp: $(VENV)/build.stamp
 compile: $(VENV)/build.stamp
 	$(PIP) wheel $(FROM_SOURCE) --no-deps --wheel-dir $(BUILD)/wheel .
 
-install-demo install-test install-bench install-oldest: install-%: $(VENV)/%.stamp compile
+install-demo install-test install-bench install-oldest install-tools: install-%: $(VENV)/%.stamp compile
 	$(PIP) install $(FROM_SOURCE) -e .

@@ -21,4 +21,5 @@ NAMES = (
     "population",
     "reasons",
     "questions",
+    "production",
 )

@@ -98,7 +98,7 @@ TEST(the_answer_depends_on_neither_batches_nor_threads) {
     interacting(x, y);
   };
   const Options options{.method = Method::kernel, .budget = 4000, .seed = 9};
-  check::that(thread_count({}) == (NEARSHAP_THREADED ? 3 : 1));
+  check::that(thread_count({}) == 3);
   const Results threaded = Explainer(interacting, background).marginal(rows, options);
   const Results serial = Explainer(watched, background, {.batch_rows = 77})
                              .marginal({rows.row(10).data(), 2, 8}, options, {1, {}});

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "nearshap/keyed_columns.hpp"
 #include "nearshap/tree_file.hpp"
 
 namespace nearshap::tree_file {
@@ -125,6 +126,33 @@ Stage read_kernel_sum(Arguments& in) {
   return stages::kernel_sum(kernel, vectors, in.table());
 }
 
+Ensemble read_ensemble(Arguments& in, std::size_t columns) {
+  return ensemble_of([&]<class T>(const char*, T) { return in.list<T>(); }, columns);
+}
+
+// Its multipliers and keys are 64 bits each, held as signed numbers.
+KeyedTable read_keyed_table(Arguments& in) {
+  const auto columns = in.list<std::uint32_t>();
+  const auto multipliers = in.list<std::int64_t>();
+  const auto borders = in.list();
+  expect(multipliers.size() == columns.size() && borders.size() == columns.size(),
+         "a key's terms do not match");
+  std::vector<KeyedTable::Term> terms;
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    terms.push_back({columns[i], static_cast<std::uint64_t>(multipliers[i]), borders[i]});
+  const auto keys = in.list<std::int64_t>();
+  return {std::move(terms), std::vector<std::uint64_t>(keys.begin(), keys.end()), in.table()};
+}
+
+Stage read_keyed_trees(Arguments& in) {
+  const std::size_t inputs = in.count();
+  std::vector<KeyedTable> tables;
+  for (std::size_t left = in.count(); left > 0; --left) tables.push_back(read_keyed_table(in));
+  const std::size_t columns = stages::keyed_columns(tables, inputs).outputs();
+  expect(columns <= kMostWidth, "a stage is too wide");
+  return stages::keyed_trees(std::move(tables), inputs, read_ensemble(in, columns));
+}
+
 // A stage that holds no others. Its arguments are read one statement at a time, to fix their order.
 Stage read_leaf(const std::string& name, Arguments& in) {
   if (name == "affine") {
@@ -135,11 +163,8 @@ Stage read_leaf(const std::string& name, Arguments& in) {
     const auto columns = in.list<std::uint32_t>();
     return stages::select(columns, in.count());
   }
-  if (name == "trees") {
-    const std::size_t inputs = in.count();
-    return stages::trees(
-        ensemble_of([&]<class T>(const char*, T) { return in.list<T>(); }, inputs));
-  }
+  if (name == "trees") return stages::trees(read_ensemble(in, in.count()));
+  if (name == "keyed_trees") return read_keyed_trees(in);
   if (name == "interpolate") {
     const auto knots = in.list();
     return stages::interpolate(knots, in.list());

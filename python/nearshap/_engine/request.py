@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearshap._core import engine as core
+from nearshap._results.provenance import Provenance
 from nearshap._support.options import integer, positive, seed_value
 from nearshap._weighting.variants import Variants
 
@@ -15,6 +16,7 @@ class Request:
 
     Attributes:
         interactions: the players whose interactions are wanted beside the values.
+        provenance, kept: for the result: its model, and the kept columns of the rows.
     """
 
     budget: int | None = None
@@ -25,6 +27,8 @@ class Request:
     background_error: bool = True
     progress: bool | None = None
     interactions: tuple[int, ...] = ()
+    provenance: Provenance = Provenance()  # noqa: RUF009 (it is frozen)
+    kept: object = None
 
     def __post_init__(self) -> None:
         checked = vars(self)

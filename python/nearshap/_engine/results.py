@@ -19,6 +19,7 @@ import numpy as np
 
 from nearshap._core.engine import LOGIT_CLIP
 from nearshap._data import Rows
+from nearshap._data.containers import take_rows
 from nearshap._engine.game import Played
 from nearshap._engine.outputs import checked_output_names
 from nearshap._engine.request import Request
@@ -156,6 +157,8 @@ def _variant(
         categorical=background.categorical.copy(),
         neighbourhood=near,
         version=VERSION,
+        kept=None if request.kept is None else take_rows(request.kept, np.arange(n)),
+        **vars(request.provenance),
         _background=None if near is None else background,
         **_method(play, request, arrays),
         **_outputs(play, arrays),

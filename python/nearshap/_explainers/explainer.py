@@ -4,17 +4,19 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from nearshap import _engine as engine
 from nearshap._data import Background, Column, Groups, Rows, Summary, Table
+from nearshap._data.kept import Keep, key_list, parted
 from nearshap._engine import Game, Outputs, Request
 from nearshap._explainers.asking.asked import AskedModel
 from nearshap._explainers.asking.classes import Wanted
-from nearshap._explainers.asking.functions import Output, function_for, is_plain
+from nearshap._explainers.asking.functions import Output, StandIn, function_for, is_plain
 from nearshap._explainers.base import BaseExplainer, model_name
 from nearshap._explainers.blackbox.game import BlackBox
 from nearshap._explainers.blackbox.learning.surrogate import Surrogate
@@ -26,8 +28,10 @@ from nearshap._explainers.routing import Declined, Route, routed
 from nearshap._results.explanation import Explanation
 from nearshap._results.indexing import distinct, positions
 from nearshap._results.interactions import Interactions, MeanInteractions
+from nearshap._results.provenance import Provenance
+from nearshap._results.reasons import Sign
 from nearshap._results.sweep import Sweep
-from nearshap._support.options import one_of
+from nearshap._support.options import import_extra, integer, one_of
 from nearshap._support.stream import streaming
 from nearshap._support.types import Floats
 from nearshap._weighting.neighbourhood import Neighbourhood, On, Over, Scale
@@ -158,6 +162,13 @@ class Explainer(BaseExplainer):
         """What `learn` learnt; None if it was not called, or the route needs none."""
         return self._game.surrogate if isinstance(self._game, BlackBox) else None
 
+    @cached_property
+    def _provenance(self) -> Provenance:
+        model = self._game.model
+        if isinstance(model, StandIn) and model.provenance is not None:
+            return model.provenance
+        return Provenance.of(model, self._game.telling_numbers)
+
     def _facts(self) -> list[str]:
         (name, *options), game = self._described, self._game
         subject = name if game.output == "model output" else f"the {game.output} of {name}"
@@ -169,6 +180,7 @@ class Explainer(BaseExplainer):
         X: Table,
         *,
         y: ArrayLike | None = None,
+        keep: Keep = None,
         neighbourhood: Neighbourhood | None = None,
         budget: int | None = None,
         tol: float | None = None,
@@ -182,6 +194,8 @@ class Explainer(BaseExplainer):
 
         Args:
             y: the labels, for `output="loss"`. A Series is aligned with a frame by its index.
+            keep: columns of `X` to carry into the result's `kept`, such as its keys. Any other
+                column that the background lacks is then left out too.
             neighbourhood: weights the references by their distance from each row; None gives
                 marginal SHAP.
             budget: the most model rows for one explained row, apart from the row itself. With
@@ -207,6 +221,7 @@ class Explainer(BaseExplainer):
             background_error=background_error,
             progress=progress,
         )
+        X, request = self._keeping(X, keep, request)
         return self._run(
             engine.explain, X, self._variants(neighbourhood), request, self._of_loss(y)
         )
@@ -326,6 +341,55 @@ class Explainer(BaseExplainer):
         fast.route = replace(self.route, name=fast._game.method)
         return fast
 
+    def write(
+        self,
+        source: str | os.PathLike[str],
+        folder: str | os.PathLike[str],
+        *,
+        keep: Keep = None,
+        reasons: int | None = None,
+        sign: Sign = "both",
+        neighbourhood: Neighbourhood | None = None,
+        budget: int | None = None,
+        tol: float | None = None,
+        seed: int = 0,
+        background_error: bool = True,
+        separator: str = ",",
+        part_rows: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Explain a file of rows into a folder of Parquet files, in flat memory.
+
+        Each part appears only once it is whole, and a second run does only those that are missing.
+        A folder that holds another model's, background's, file's or options' parts is refused. It
+        needs the extra `nearshap[batch]`. The options that are not listed are those of a call.
+
+        Args:
+            source: a Parquet file or a folder of them, or else a CSV file, which may be compressed.
+            keep: columns to copy into the result, such as keys. From a CSV they stay text.
+            reasons: add so many of each row's leading features.
+            sign: of those, as in `Explanation.reasons`.
+            separator: between the cells of a CSV file.
+            part_rows: the rows in each part. By default 65,536 for exact values, and else 4,096.
+        """
+        import_extra("pyarrow", extra="batch")
+        from nearshap._explainers.batch.job import Job
+
+        if not all(isinstance(path, str | os.PathLike) for path in (source, folder)):
+            raise TypeError("write takes two paths; for a table in memory, call the explainer")
+        explain = partial(
+            self,
+            neighbourhood=neighbourhood,
+            budget=budget,
+            tol=tol,
+            seed=seed,
+            background_error=background_error,
+            progress=False,
+        )
+        size = None if part_rows is None else integer("part_rows", part_rows)
+        job = Job(explain, self._background, key_list(keep), reasons, sign)
+        job.run(Path(source), Path(folder), separator, size, progress)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, with no pickle in it, that `load`, C and C++ open without the model.
 
@@ -369,7 +433,7 @@ class Explainer(BaseExplainer):
             raise ValueError(
                 f"a file cannot hold a black box; pickle it instead. Its route: {self.route}"
             )
-        return Saving(self._game, self._kind(), self._default_tol)
+        return Saving(self._game, self._kind(), self._default_tol, self._provenance)
 
     @classmethod
     def _loaded(cls, model: "SavedModel", threads: int | None) -> Self:
@@ -396,6 +460,12 @@ class Explainer(BaseExplainer):
         del X
         return self._game
 
+    def _keeping(self, X: Table, keep: Keep, request: Request) -> tuple[Table, Request]:
+        if not (keys := key_list(keep)):
+            return X, request
+        features, kept = parted(X, keys, self._background)
+        return features, replace(request, kept=kept)
+
     def _of_loss(self, y: ArrayLike | None) -> Wrap | None:
         if y is None:
             return None
@@ -416,8 +486,9 @@ class Explainer(BaseExplainer):
         """The way into the engine. It takes the black box if the reading fails on these rows."""
         if self._losses is not None and wrap is None:
             raise ValueError("output='loss' needs each row's label, as y= in a plain call")
-        if run is engine.explain and request.budget is None and request.tol is None:
-            request = replace(request, tol=self._default_tol)
+        unset = run is engine.explain and request.budget is None and request.tol is None
+        tol = self._default_tol if unset else request.tol
+        request = replace(request, tol=tol, provenance=self._provenance)
         game, wrap = self._game_for(X), wrap or (lambda game: game)
         rows = game.background.align(X)
         try:

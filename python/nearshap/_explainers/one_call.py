@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nearshap._data import Column, Groups, Summary, Table
+from nearshap._data.kept import Keep, key_list, parted
 from nearshap._data.reading import read
 from nearshap._engine import Outputs
 from nearshap._explainers.asking.functions import Output
@@ -29,6 +30,7 @@ def explain(
     output: Output | Literal["loss"] = "auto",
     y: ArrayLike | None = None,
     loss: Loss = "auto",
+    keep: Keep = None,
     outputs: Outputs = None,
     weights: ArrayLike | None = None,
     fixed_background: bool | None = None,
@@ -68,9 +70,13 @@ def explain(
     automatic = isinstance(learn, str) and learn == "auto"
     if not (automatic or isinstance(learn, bool | np.bool_)):
         raise TypeError(f"learn must be True, False or 'auto'; got {learn!r}")
+    if background is None:
+        background = own_background(
+            model, parted(X, keys, None)[0] if (keys := key_list(keep)) else X
+        )
     explainer = Explainer(
         model,
-        own_background(model, X) if background is None else background,
+        background,
         output=output,
         loss=loss,
         outputs=outputs,
@@ -94,6 +100,7 @@ def explain(
     return explainer(
         X,
         y=y,
+        keep=keep,
         neighbourhood=neighbourhood,
         budget=budget,
         tol=tol,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from nearshap import _engine as engine
 from nearshap._data import Column, Groups, Summary, Table
+from nearshap._data.kept import Keep
 from nearshap._engine import Game, Request
 from nearshap._explainers.explainer import Explainer, Wrap
 from nearshap._explainers.model import awaiting
@@ -91,6 +92,7 @@ class TreeExplainer(Explainer):
         self,
         X: Table,
         *,
+        keep: Keep = None,
         neighbourhood: Neighbourhood | None = None,
         budget: int | None = None,
         tol: float | None = None,
@@ -118,7 +120,7 @@ class TreeExplainer(Explainer):
             background_error=background_error,
             progress=progress,
         )
-        variants = self._variants(neighbourhood)
+        variants, (X, request) = self._variants(neighbourhood), self._keeping(X, keep, request)
         return self._run(engine.explain, X, variants, request, self._with(offset))
 
     iter = streaming(__call__)  # type: ignore[arg-type]

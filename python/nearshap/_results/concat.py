@@ -11,8 +11,14 @@ from nearshap._data.containers import join_rows
 from nearshap._results.explanation import Explanation
 from nearshap._results.fields import ARRAYS, Record, names_in
 from nearshap._results.methods import SAMPLED
+from nearshap._results.tables import labels_of
 
 _SHARED = ("feature_names", "output_names", "variant", "output", "column_names", "text", "answer")
+_SOURCES = {
+    "output_name": "outputs",
+    "background_fingerprint": "backgrounds",
+    "model_fingerprint": "models",
+}
 # Fields that say how a result was made. A joined result keeps those on which its parts agree.
 _JOINED_APART = ("method", "fixed_background", "model_rows")
 _RECORD = (
@@ -25,8 +31,9 @@ _RECORD = (
 def concat(explanations: Iterable[Explanation]) -> Explanation:
     """One explanation that holds the rows of all these, in order.
 
-    They must agree in their features, outputs and variant. `model_rows` is the sum of theirs.
-    A field that records how they were made, such as `seed`, is None where they differ in it.
+    They must agree in their model, background, features, outputs, variant and kept columns.
+    `model_rows` is the sum of theirs. Any other field that records how they were made, such as
+    `seed`, is None where they differ in it.
     """
     if isinstance(explanations, Explanation):
         raise TypeError("concat takes a list of explanations, such as concat([e1, e2])")
@@ -35,6 +42,7 @@ def concat(explanations: Iterable[Explanation]) -> Explanation:
         raise ValueError("concat needs at least one explanation")
     for k, part in enumerate(parts):
         _check_alike(parts[0], part, k)
+    _check_sources(parts)
     filled = [part for part in parts if len(part)] or parts[:1]
     joined: dict[str, Any] = {name: _join_field(filled, name) for name in ARRAYS}
     joined |= {name: _agreed(filled, name) for name in _RECORD}
@@ -44,6 +52,7 @@ def concat(explanations: Iterable[Explanation]) -> Explanation:
         filled[0],
         **joined,
         data=data,
+        kept=join_rows([part.kept for part in filled]),
         method=_joined_method(filled),
         fixed_background=all(part.fixed_background for part in filled),
         index=None if any(each is None for each in labels) else labels[0].append(labels[1:]),
@@ -56,6 +65,7 @@ def _check_alike(first: Explanation, part: object, k: int) -> None:
     if not isinstance(part, Explanation):
         raise TypeError(f"concat joins Explanations, but item {k} is a {type(part).__name__}")
     pairs = {name: (getattr(first, name), getattr(part, name)) for name in _SHARED}
+    pairs["kept columns"] = labels_of(first.kept), labels_of(part.kept)
     pairs["groups"] = first.column_players.tolist(), part.column_players.tolist()
     pairs["the shape of a row"] = first.values.shape[1:], part.values.shape[1:]
     for name, (ours, theirs) in pairs.items():
@@ -65,6 +75,19 @@ def _check_alike(first: Explanation, part: object, k: int) -> None:
             )
     if not all(np.array_equal(getattr(first, n), getattr(part, n)) for n in ("image", "segments")):
         raise ValueError(f"explanations 0 and {k} are of different images: keep them in a list")
+
+
+def _check_sources(parts: list[Explanation]) -> None:
+    """A result that does not record one, as that of an old file does not, goes with any."""
+    for name, what in _SOURCES.items():
+        known = [(k, value) for k, part in enumerate(parts) if (value := getattr(part, name))]
+        for k, value in known:
+            if value != known[0][1]:
+                raise ValueError(
+                    f"explanations {known[0][0]} and {k} are of different {what}: their {name} is "
+                    f"{known[0][1]!r} and {value!r}. To join them all the same, as for the folds "
+                    f"of a cross-validation, drop it with dataclasses.replace(e, {name}=None)"
+                )
 
 
 def _agreed(parts: list[Explanation], name: str) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearshap._data import Background
+from nearshap._data.containers import kind_of
 from nearshap._results import (
     cohorts,
     display,
@@ -20,6 +21,7 @@ from nearshap._results import (
     shap_results,
     tables,
 )
+from nearshap._results.columns import result_columns
 from nearshap._results.fields import Fields
 from nearshap._results.indexing import Output
 from nearshap._results.reasons import Sign
@@ -120,12 +122,14 @@ class Explanation(Fields):
     ) -> Any:
         """Each row's `k` leading features, as a frame with a line for each.
 
-        Its columns are `row`, a position; `rank`, from 1; `feature`; `cell`, what the row holds;
-        `value`; `error`, the standard error; and `certain`, which says that the feature is among
-        the row's true first `k`, counting both errors. Without a `background_error` nothing is
-        certain, and a warning says so. If the output has a name, as a class has, a last column
-        `output` holds it. For a language model's context, each sentence of the answer gets its own
-        `k`, and `start` and `stop` say where each source lies in `text`.
+        After any kept ones, its columns are `row`, a position; `rank`, from 1; `feature`; `cell`,
+        what the row holds; `value`; `error`, the standard error; and `certain`, which says that the
+        feature is among the row's true first `k`, counting both errors. Without a
+        `background_error` nothing is certain, and a warning says so. If the output has a name, as a
+        class has, a column `output` holds it.
+
+        For a language model's context, each sentence of the answer gets its own `k`, and
+        `start` and `stop` say where each source lies in `text`.
 
         Args:
             k: the most reasons for a row.
@@ -172,7 +176,15 @@ class Explanation(Fields):
         scaled: Floats = np.divide(values, unit, out=np.zeros(values.shape), where=unit != 0)
         return scaled.reshape(self.shape)
 
-    def to_frame(self, *, long: bool = False, library: Library | None = None) -> Any:
+    def to_frame(
+        self,
+        *,
+        long: bool = False,
+        full: bool = False,
+        reasons: int | None = None,
+        sign: Sign = "both",
+        library: Library | None = None,
+    ) -> Any:
         """The values as a table with a column for each feature, and in pandas the rows' index.
 
         With several outputs, pandas columns are `(output, feature)` pairs, and other libraries'
@@ -180,9 +192,23 @@ class Explanation(Fields):
 
         Args:
             long: give a line for each value instead, with its row, feature, output and errors.
+            full: give the columns that `Explainer.write` does: the kept ones, the values, the base
+                value, the prediction and both errors.
+            reasons: the same, and so many leading features of each row.
+            sign: of those, as in `reasons()`.
             library: by default the one that holds `data`, and pandas for arrays.
         """
-        return tables.to_frame(self, long, library)
+        if not full and reasons is None:
+            return tables.to_frame(self, long, library)
+        if long:
+            raise ValueError(
+                "long=True has a line for each value, and so takes no full= or reasons="
+            )
+        columns = result_columns(self, tables.labels_of(self.kept), reasons, sign)
+        frame = tables.frame_of(columns, library, self.data)
+        if self.index is not None and kind_of(frame) == "pandas":
+            frame = frame.set_axis(self.index)
+        return tables.beside_kept(self, frame, np.arange(len(self)))
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, by name, as strict JSON: `json.dumps(..., allow_nan=False)` accepts it.

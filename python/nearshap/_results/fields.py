@@ -56,6 +56,7 @@ class Labels:
     Attributes:
         data: the explained rows, as given.
         index: the row labels of the explained frame, if it had any.
+        kept: the columns that `keep=` named, such as the rows' keys, as a frame.
         feature_names: one for each feature, or group of features.
         column_names: one for each column of `data`.
         column_players: the feature that each column belongs to.
@@ -82,6 +83,7 @@ class Labels:
     variant: str
     output: str
     output_names: list[str] | None
+    kept: Any = None
     output_name: str | None = None
     compared: str | None = None
     chosen_outputs: NDArray[np.intp] | None = None
@@ -101,6 +103,10 @@ class Record:
         penalty: the call's `penalty`.
         neighbourhood: the one that was asked for; None for marginal SHAP.
         version: the version of nearshap that made the result.
+        model_class: the model's class or function, with its module.
+        model_version: that of the library that it belongs to, if that states one.
+        model_fingerprint: a digest of the model's outputs on some rows made from the background, or
+            else of its parameters. It is None where there are neither, or the model is random.
         background_size: the number of references.
         background_fingerprint: a digest of the references' cells, order and weights.
         fixed_background: whether the background counts as the whole population, not a sample.
@@ -115,6 +121,9 @@ class Record:
     penalty: float | None = None
     neighbourhood: Neighbourhood | None = None
     version: str | None = None
+    model_class: str | None = None
+    model_version: str | None = None
+    model_fingerprint: str | None = None
     background_size: int | None = None
     background_fingerprint: str | None = None
     fixed_background: bool = False

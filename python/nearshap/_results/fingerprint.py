@@ -1,8 +1,10 @@
 """A short digest that tells one background from another."""
 
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearshap._data import Background
 from nearshap._data.sparse import SparseRows
@@ -21,10 +23,8 @@ def fingerprint(background: Background) -> str:
 
 
 def _digest(background: Background) -> str:
-    import hashlib  # slow to import
-
     rows = background.rows
-    digest = hashlib.sha256(f"{len(rows)} by {rows.width}".encode())
+    heading = f"{len(rows)} by {rows.width}"
     if isinstance(rows, SparseRows):
         arrays = [rows.table.data, rows.table.indices, rows.table.indptr]
     else:
@@ -35,7 +35,14 @@ def _digest(background: Background) -> str:
         if residuals is not None and residuals[~missing].any():
             arrays.append(residuals[~missing])
         levels = [list(map(str, coder.levels)) for coder in rows.coders if len(coder.levels)]
-        digest.update(ascii(levels).encode())
-    for array in (*arrays, background.weights):
+        heading += ascii(levels)
+    return digest_of(heading, [*arrays, background.weights])
+
+
+def digest_of(heading: str, arrays: Iterable[ArrayLike]) -> str:
+    import hashlib  # slow to import
+
+    digest = hashlib.sha256(heading.encode())
+    for array in arrays:
         digest.update(np.ascontiguousarray(array, dtype="<f8").data)
     return digest.hexdigest()[:_HEX_DIGITS]

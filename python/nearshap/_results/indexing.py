@@ -62,6 +62,7 @@ def pick_rows(e: Result, key: Any) -> Result:
         e,
         **_mapped(e, ARRAYS, lambda array: array[rows]),
         data=take_rows(e.data, rows),
+        kept=take_rows(e.kept, rows),
         index=None if e.index is None else e.index[rows],
     )
 

@@ -50,6 +50,7 @@ def mean(e: Result, weights: ArrayLike | None) -> Result:
         chosen_outputs=None if e.chosen_outputs is None else e.chosen_outputs[:1],
         chosen_names=None if e.chosen_names is None else e.chosen_names[:1],
         data=None,
+        kept=None,
         index=None,
         variant=MEAN,
         compared=f"{rows}; {comparison(e)}",

@@ -5,13 +5,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from nearshap._data.containers import Positions
+from nearshap._data.labels import check_unique
 from nearshap._results import intervals
 from nearshap._results.cells import cells_at
 from nearshap._results.display import selects
 from nearshap._results.fields import Fields
 from nearshap._results.indexing import Output, flat, one_output
 from nearshap._results.methods import FROM_SHAP
-from nearshap._results.tables import Library, frame_of, library_for
+from nearshap._results.tables import Library, beside_kept, frame_of, labels_of, library_for
 from nearshap._support.options import integer, one_of
 from nearshap._support.types import Flags, Floats
 from nearshap._support.warnings import warn
@@ -60,8 +61,7 @@ def leaders(e: Fields, k: int, sign: Sign, level: float) -> Leaders:
 def reasons(
     e: Fields, k: int, sign: Sign, level: float, output: Output, library: Library | None
 ) -> Any:
-    if (doubt := why_uncertain(e)) is not None:
-        warn(f"no reason is marked certain, since {doubt}")
+    warn_if_uncertain(e)
     library_name = library_for(library, e.data)
     # Each sentence of an answer has citations of its own.
     each = (
@@ -70,7 +70,8 @@ def reasons(
     parts = [_columns(one_output(e, chosen), k, sign, level) for chosen in each]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     columns["cell"] = _one_type(columns["cell"], library_name)
-    return frame_of(columns, library_name, e.data)
+    check_unique([*labels_of(e.kept), *columns], "the frame of reasons, with the kept columns,")
+    return beside_kept(e, frame_of(columns, library_name, e.data), columns["row"])
 
 
 def _columns(e: Fields, k: int, sign: Sign, level: float) -> dict[str, Any]:
@@ -93,6 +94,11 @@ def _columns(e: Fields, k: int, sign: Sign, level: float) -> dict[str, Any]:
     if e.answer is not None and e.spans is not None:
         columns["start"], columns["stop"] = e.spans[features].T
     return columns
+
+
+def warn_if_uncertain(e: Fields) -> None:
+    if (doubt := why_uncertain(e)) is not None:
+        warn(f"no reason is marked certain, since {doubt}")
 
 
 def why_uncertain(e: Fields) -> str | None:

@@ -1,14 +1,15 @@
 """Results as frames, in the library that the user already has in hand, and as plain data."""
 
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Hashable, Mapping
 from dataclasses import fields
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from nearshap._data.containers import kind_of
+from nearshap._data.containers import Positions, kind_of, library_of, take_rows
 from nearshap._results.fields import PER_VALUE, Fields
 from nearshap._support.options import import_extra, one_of
 from nearshap._support.types import Floats
@@ -29,6 +30,11 @@ def library_for(library: str | None, data: object) -> str:
 def frame_of(columns: Mapping[str, Any], library: str | None, data: object) -> Any:
     library = library_for(library, data)
     module = import_extra(library, extra=library)
+    if library == "polars":  # which would keep an array of objects as objects
+        columns = {
+            name: c.tolist() if isinstance(c, np.ndarray) and c.dtype == object else c
+            for name, c in columns.items()
+        }
     return module.table(dict(columns)) if library == "pyarrow" else module.DataFrame(dict(columns))
 
 
@@ -77,7 +83,11 @@ def _long(e: Fields) -> dict[str, Any]:
 
 
 def to_dict(e: Fields) -> dict[str, Any]:
-    special = {"data": _rows(e.data), "index": None if e.index is None else list(e.index)}
+    special = {
+        "data": _rows(e.data),
+        "kept": _by_column(e.kept),
+        "index": None if e.index is None else list(e.index),
+    }
     return {f.name: plain(special.get(f.name, getattr(e, f.name))) for f in fields(e)}
 
 
@@ -111,6 +121,34 @@ def _plain_array(array: Any) -> Any:
         numbers, finite = array.astype(np.float64), np.isfinite(array)
         return (numbers if finite.all() else np.where(finite, numbers, np.array(None))).tolist()
     return [plain(item) for item in array]
+
+
+def _by_column(kept: Any) -> dict[Hashable, Any] | None:
+    if kept is None:
+        return None
+    rows = list(_rows(kept))
+    return {name: [row[j] for row in rows] for j, name in enumerate(labels_of(kept))}
+
+
+def labels_of(frame: Any) -> list[Hashable]:
+    library = library_of(frame)
+    return [] if library is None else library.labels(frame)
+
+
+def beside_kept(e: Fields, table: Any, rows: Positions) -> Any:
+    """The kept columns of these rows, and then the table's, in the table's library."""
+    if e.kept is None:
+        return table
+    import narwhals
+
+    kept, kind = narwhals.from_native(take_rows(e.kept, rows)), kind_of(table)
+    if kind == "pandas":
+        parts = [kept.to_pandas().set_axis(table.index), table]
+        return sys.modules["pandas"].concat(parts, axis=1)
+    kept = narwhals.from_native(
+        kept.to_polars() if kind == "polars" else kept.to_arrow().select(kept.columns)
+    )
+    return narwhals.concat([kept, narwhals.from_native(table)], how="horizontal").to_native()
 
 
 def _rows(data: Any) -> Any:

@@ -2,12 +2,18 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 from nearshap._support.warnings import LongJobWarning, warn
 
 # Work is judged once it has taken the first, and is long if it will take the second. Both chosen.
 _DELAY_SECONDS, _LONG_SECONDS = 2.0, 60.0
+
+
+_outer: ContextVar[tuple["Progress", int] | None] = ContextVar("nearshap_progress", default=None)
 
 
 def _watched() -> bool:
@@ -23,6 +29,7 @@ class Progress:
     def __init__(self, total: int, show: bool | None, advice: str = "") -> None:
         if show is not None and not isinstance(show, bool):
             raise TypeError(f"progress must be True, False or None; got {show!r}")
+        self._outer = _outer.get()
         self._total = total
         self._show = show
         self._advice = advice if show is None else ""
@@ -37,8 +44,21 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    @contextmanager
+    def within(self, done: int) -> Iterator[None]:
+        """Work that starts meanwhile shows on this bar, as the rows that follow those `done`."""
+        token = _outer.set((self, done))
+        try:
+            yield
+        finally:
+            _outer.reset(token)
+
     def reach(self, done: float) -> None:
         """Report that `done` rows are finished; a part of a row counts."""
+        if self._outer is not None:
+            bar, before = self._outer
+            bar.reach(before + done)
+            return
         if self._advice and done > 0 and (now := time.monotonic()) >= self._due:
             self._warn_if_long((now - self._start) * (self._total - done) / done)
         if self._bar is not None:

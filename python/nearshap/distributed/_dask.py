@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from nearshap._data.containers import kind_of
+from nearshap._data.kept import features_among, key_list
 from nearshap._explainers.base import BaseExplainer
 from nearshap._explainers.smoother.smoother import Smoother
+from nearshap._results.reasons import Sign
 from nearshap._support.options import import_extra
-from nearshap.distributed._task import Options, Task, key_list
+from nearshap.distributed._task import Options, Task
 
 _TEXT_ADVICE = (
     "cast it, or if Dask made text of a column of objects, build the table after "
@@ -23,6 +25,8 @@ def explain_dask(
     table: Any,
     *,
     keep: Hashable | Iterable[Hashable] = (),
+    reasons: int | None = None,
+    sign: Sign = "both",
     options: Options = None,
     threads: int = 1,
 ) -> Any:
@@ -35,6 +39,7 @@ def explain_dask(
         table: a Dask DataFrame, whose index and partitions the result keeps, or a Dask array,
             whose row numbers become the index.
         keep: columns of a DataFrame to copy into the result, such as its keys.
+        reasons, sign: as in `Explainer.write`, whose columns the result has.
         options: for the explainer's call, such as `{"neighbourhood": near, "budget": 5000}`.
         threads: the most OpenMP threads for one partition, in nearshap and in a model that
             follows OpenMP's limit. A model that names its own number keeps it, as LightGBM's
@@ -44,11 +49,11 @@ def explain_dask(
     import cloudpickle
     import dask.array
 
-    task, keys = Task(explainer, options, threads, "dask"), key_list(keep)
+    task, keys = Task(explainer, options, threads, "dask", reasons, sign), key_list(keep)
     # One node of the graph, which workers share and which outlives the loss of any of them.
     shared = dask.delayed(pickle.loads)(cloudpickle.dumps(task))
     if isinstance(table, frames.DataFrame):
-        features = task.features(list(table.columns), keys)
+        features = features_among(list(table.columns), keys, task.background)
         task.check_dtypes(table._meta[features], _TEXT_ADVICE)
         meta = _explain_partition(table._meta, task, features, keys)
         # Not `map_partitions`, which in older versions passes `shared` on without computing it.
@@ -82,9 +87,16 @@ def _explain_partition(
     import pandas
 
     kept = {key: frame[key].reset_index(drop=True) for key in keys}
-    return pandas.DataFrame(kept | task(_own_text(frame[features], task), keys)).set_axis(
+    return pandas.DataFrame(kept | _typed(task(_own_text(frame[features], task), keys))).set_axis(
         frame.index
     )
+
+
+def _typed(columns: dict[str, Any]) -> dict[str, Any]:
+    """Text gets one dtype, whether or not a partition has any."""
+    import pandas
+
+    return {n: pandas.array(c, "string") if c.dtype == object else c for n, c in columns.items()}
 
 
 def _own_text(frame: Any, task: Task) -> Any:
@@ -101,4 +113,6 @@ def _own_text(frame: Any, task: Task) -> Any:
 def _explain_block(block: Any, task: Task, start: int) -> Any:
     import pandas
 
-    return pandas.DataFrame(task(block), index=pandas.RangeIndex(start, start + block.shape[0]))
+    return pandas.DataFrame(
+        _typed(task(block)), index=pandas.RangeIndex(start, start + block.shape[0])
+    )

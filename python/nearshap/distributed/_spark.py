@@ -7,10 +7,12 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from nearshap._data.kept import features_among, key_list
 from nearshap._explainers.base import BaseExplainer
 from nearshap._explainers.smoother.smoother import Smoother
+from nearshap._results.reasons import Sign
 from nearshap._support.options import import_extra
-from nearshap.distributed._task import Options, Task, key_list
+from nearshap.distributed._task import Options, Task
 
 
 def explain_spark(
@@ -18,6 +20,8 @@ def explain_spark(
     table: Any,
     *,
     keep: str | Iterable[str] = (),
+    reasons: int | None = None,
+    sign: Sign = "both",
     options: Options = None,
     threads: int = 1,
 ) -> Any:
@@ -29,6 +33,7 @@ def explain_spark(
         explainer: any explainer of a table's Shapley values, or a `Smoother`.
         table: a DataFrame of a classic session; Spark Connect cannot broadcast.
         keep: columns to copy into the result. Spark's rows have no order, so keep a key.
+        reasons, sign: as in `Explainer.write`, whose columns the result has.
         options: for the explainer's call, such as `{"neighbourhood": near, "budget": 5000}`.
         threads: the most OpenMP threads for one task, in nearshap and in a model that follows
             OpenMP's limit; see `explain_dask`.
@@ -40,8 +45,8 @@ def explain_spark(
             "the table must be a pyspark.sql.DataFrame; "
             f"got {type(table).__module__}.{type(table).__name__}"
         )
-    task, keys = Task(explainer, options, threads, "spark"), key_list(keep)
-    features = task.features(table.columns, keys)
+    task, keys = Task(explainer, options, threads, "spark", reasons, sign), key_list(keep)
+    features = features_among(table.columns, keys, task.background)
     no_rows = pyarrow.schema(
         [(name, _arrow_type(table.schema[name].dataType)) for name in features]
     )
@@ -50,7 +55,7 @@ def explain_spark(
     empty = _like_background(no_rows.empty_table(), task, zone)
     task.check_dtypes(empty, "cast it in one of the two")
     for name, column in task(empty, keys).items():
-        kinds = {"b": sql.types.BooleanType, "U": sql.types.StringType, "f": sql.types.DoubleType}
+        kinds = {"b": sql.types.BooleanType, "O": sql.types.StringType, "f": sql.types.DoubleType}
         fields.append(sql.types.StructField(name, kinds[column.dtype.kind]()))
     # Spark parses names, so columns go by position: a name may hold a dot or a backtick.
     places = {name: f"c{j}" for j, name in enumerate(table.columns)}
@@ -100,7 +105,11 @@ def _explain_batches(
         kept = {key: rows[key] for key in keys}
         task = shared.value
         columns = task(_like_background(rows.select(features), task, zone))
-        yield from pyarrow.table(kept | columns).to_batches()
+        # A column of text may have no text in this batch.
+        texts = {
+            n: pyarrow.array(c, pyarrow.string()) for n, c in columns.items() if c.dtype == object
+        }
+        yield from pyarrow.table(kept | columns | texts).to_batches()
 
 
 def _like_background(rows: Any, task: Task, zone: str) -> Any:

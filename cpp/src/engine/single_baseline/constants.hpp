@@ -95,8 +95,9 @@ inline constexpr double kLargeRelevance = 0.8, kSmallRelevance = 1.2, kLargeLine
 inline constexpr double kAnotherEffect = 0.5, kExpectedEffects = 4;
 inline constexpr double kNoiseShare = 0.3;  // beside the variance of all the small effects
 // What no player is this sure to own may come of a rule that the coalitions have hardly met. Any
-// player may be owed this share of it, which fades past so many coalitions.
-inline constexpr double kSureChance = 0.9, kRuleShare = 0.15, kRuleCoalitions = 32;
+// player gets this share of it as an error, whose 95% interval holds the third that one of three
+// players is owed. It fades past so many coalitions.
+inline constexpr double kSureChance = 0.9, kRuleShare = 0.17, kRuleCoalitions = 32;
 
 // Chosen: more chains or sweeps changed no error. They take some tenths of a second for an output.
 inline constexpr std::size_t kChains = 8, kDrawsEach = 16, kRoundSweeps = 32, kLastSweeps = 64;

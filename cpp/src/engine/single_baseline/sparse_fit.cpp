@@ -90,8 +90,10 @@ Prior prior_given(const std::vector<SparseEffects>& effects) {
 }  // namespace
 
 bool SparseFit::suits(std::size_t players, double rows) {
-  const std::size_t most = players <= kMostChosenPlayers ? kMostSparseRowsEach * players : 2 * (players + kSpareCoalitions - 1);
-  return players <= kMostLearntPlayers && rows >= double(kLeastSparseRows) && rows < std::min(double(most), Design::exact_rows(players));
+  const std::size_t most = players <= kMostChosenPlayers ? kMostSparseRowsEach * players
+                                                         : 2 * (players + kSpareCoalitions - 1);
+  return players <= kMostLearntPlayers && rows >= double(kLeastSparseRows) &&
+         rows < std::min(double(most), Design::exact_rows(players));
 }
 
 SparseFit::SparseFit(std::size_t players, std::size_t rows, std::span<const double> full,

@@ -23,6 +23,7 @@ from nearshap._explainers.pipelines.inputs import as_fitted, fitted_names
 from nearshap._explainers.pipelines.unwrap import unwrap
 from nearshap._explainers.refusals import gives_only_labels, usual_method
 from nearshap._explainers.trees.readers.apart import OpenedApart
+from nearshap._results.provenance import Provenance
 from nearshap._support.options import one_of
 from nearshap._support.types import Floats
 from nearshap._support.versions import is_instance
@@ -95,6 +96,7 @@ class StandIn:
     """A model from a file, which has only the one function that was saved."""
 
     function: Function
+    provenance: Provenance | None  # that of the original, which a file of version 1 lacks
 
 
 def function_for(model: object, output: Output) -> Function:

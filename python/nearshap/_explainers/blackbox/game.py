@@ -80,6 +80,16 @@ class BlackBox:
     def reference_outputs(self) -> Floats:
         return self._first_calls().outputs
 
+    @property
+    def model(self) -> object:
+        return self._model.function.model
+
+    @property
+    def telling_numbers(self) -> Floats | None:
+        """What tells this model from another, for its fingerprint."""
+        first = self._first_calls()
+        return first.outputs if first.noise is None else None
+
     def start(self, rows: Rows, variants: Variants, request: Request) -> Run:
         first, selection = self._first_calls(), self._model.selection
         assert selection is not None

@@ -19,6 +19,7 @@ from nearshap._explainers.media.text import as_texts
 from nearshap._explainers.media.words import Words
 from nearshap._explainers.model import MOST_CONCURRENCY, awaiting
 from nearshap._results.explanation import Explanation
+from nearshap._results.provenance import Provenance
 from nearshap._support.options import integer, thread_limit
 from nearshap._support.versions import is_instance
 
@@ -67,6 +68,7 @@ class ContextExplainer:
         threads: int | None = None,
     ) -> None:
         self._facts = [model_name(model), f"split={option_name(split)}"]
+        self._provenance = Provenance.of(model)
         self._split, self._threads = splitter(split), thread_limit(threads)
         self._concurrency = integer("concurrency", concurrency, most=MOST_CONCURRENCY)
         self._model = _language_model(model, tokenizer, template)
@@ -139,6 +141,7 @@ class ContextExplainer:
             output="log-probability",
             output_names=scored.names,
             answer=scored.text,
+            **vars(self._provenance),
             answer_spans=np.array(scored.spans, np.intp),
         )
 

@@ -13,6 +13,7 @@ from nearshap._engine import Outputs, Request
 from nearshap._explainers.base import BaseExplainer, model_name
 from nearshap._explainers.model.inputs import Inputs, InputsBackground
 from nearshap._results.explanation import Explanation
+from nearshap._results.provenance import Provenance
 from nearshap._results.sweep import Sweep
 from nearshap._support.options import import_extra, integer
 from nearshap._support.stream import streaming
@@ -89,6 +90,7 @@ class DeepExplainer(BaseExplainer):
         )
         super().__init__(references, threads)
         self._name: str = model_name(module)
+        self._provenance = Provenance.of(module)
         self._inputs: Inputs = inputs
         self._game: DeepShap = DeepShap(
             network=Network(module, inputs.keywords, head),
@@ -129,7 +131,12 @@ class DeepExplainer(BaseExplainer):
             progress: whether to show a bar. By default, on long work in a terminal or notebook.
         """
         rows, variants = self._background.align(X), Variants(self._background, [neighbourhood])
-        return engine.explain(self._game.of(outputs), rows, variants, Request(progress=progress))
+        return engine.explain(
+            self._game.of(outputs),
+            rows,
+            variants,
+            Request(progress=progress, provenance=self._provenance),
+        )
 
     iter = streaming(__call__)
 
@@ -154,7 +161,12 @@ class DeepExplainer(BaseExplainer):
         variants = Variants.sweep(
             self._background, bandwidths, over, scale, on=on, neighbours=neighbours
         )
-        return engine.sweep(self._game.of(outputs), rows, variants, Request(progress=progress))
+        return engine.sweep(
+            self._game.of(outputs),
+            rows,
+            variants,
+            Request(progress=progress, provenance=self._provenance),
+        )
 
     def split(self, values: ArrayLike) -> Any:
         """A result's `values`, errors or `data`, in the form of the background.

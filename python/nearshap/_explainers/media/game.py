@@ -185,6 +185,7 @@ class Call:
         passes: int | None = None,
     ) -> None:
         self._scorer, self._subject = scorer, subject
+        request = replace(request, provenance=scorer.provenance)
         self._request, self._outputs = request, outputs
         self._play = partial(
             Play, neighbourhood=neighbourhood, request=request, threads=threads, passes=passes

@@ -114,6 +114,15 @@ class ReadableGame:
         return outputs.reshape(len(outputs), *self.target.choice.shape)
 
     @property
+    def model(self) -> object:
+        return self.target.model.function.model
+
+    @property
+    def telling_numbers(self) -> Floats:
+        """For its fingerprint. Trees that fit their rows exactly differ only on mixed ones."""
+        return self._first_outputs
+
+    @property
     def is_exact(self) -> bool:
         """Whether a call with no options has a closed form."""
         variants = Variants.of(self.background, None)

@@ -92,6 +92,15 @@ class PathGame:
         self.paths, self.background = paths, background
         self.target, self.output = paths.target, paths.target.output
 
+    @property
+    def model(self) -> object:
+        return self.target.model.function.model
+
+    @property
+    def telling_numbers(self) -> Floats:
+        """What tells this model from another, for its fingerprint."""
+        return self.paths.trees.values[self.paths.trees.left < 0]
+
     @cached_property
     def features(self) -> Features:
         features = Features(self.paths.target.reading.sources, self.background)

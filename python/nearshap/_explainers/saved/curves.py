@@ -1,6 +1,7 @@
 """What scikit-learn's arithmetic steps do to one of their inputs, as a stage."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def _stages(step: Any, j: int) -> list[Stage]:
             ]
         case "QuantileTransformer" if step.output_distribution == "uniform":
             return [core.interpolate(step.quantiles_[:, j], step.references_)]
+        case "SplineTransformer" if step.extrapolation == "constant" and step.degree > 0:
+            return [_spline(step, j)]
         case "FunctionTransformer" if (stage := of_function(step.func, 1)) is not None:
             return [stage]
     raise unsavable(f"this {type(step).__name__} step before a model other than trees")
@@ -61,3 +64,32 @@ def _yeo_johnson(power: float) -> Stage:
     sides = core.chain([core.affine([[1], [-1]], [0, 0]), core.elementwise("relu", 2)])
     each = core.side_by_side([([0], _box_cox(power)), ([1], _box_cox(2 - power))], 2)
     return core.chain([sides, scaled(1.0, 1.0, 2), each, core.affine([[1, -1]], [0])])
+
+
+def _spline(step: Any, output: int) -> Stage:
+    """One B-spline, held constant past its knots.
+
+    It is the sum over its pieces and their powers of `c (clip(x - knot, 0, width))^power`.
+    """
+    from scipy.interpolate import BSpline, PPoly
+
+    column, number = divmod(output, step.n_features_out_ // step.n_features_in_)
+    basis, degree = step.bsplines_[column], step.degree
+    pieces = PPoly.from_spline(BSpline(basis.t, basis.c[:, number], degree))
+    knots, factors = pieces.x[degree:-degree], pieces.c[:, degree:-degree]
+    terms = [
+        (
+            [0],
+            core.chain(
+                [
+                    scaled(1.0, -start, 1),
+                    core.elementwise("clip", 1, 0, stop - start),
+                    core.elementwise("power", 1, power),
+                ]
+            ),
+        )
+        for power in range(degree, 0, -1)
+        for start, stop in pairwise(knots)
+    ]
+    total = core.affine(factors[:-1].reshape(1, -1), factors[-1, :1])
+    return core.chain([core.side_by_side(terms, 1), total])

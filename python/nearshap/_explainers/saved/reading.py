@@ -29,6 +29,7 @@ from nearshap._explainers.saved.any_table import AnyTable
 from nearshap._explainers.saved.columns import FileColumns
 from nearshap._explainers.saved.forms import Forms
 from nearshap._explainers.saved.stages import trees_from
+from nearshap._results.provenance import Provenance
 from nearshap._results.storage import tables
 from nearshap._support.options import import_extra
 from nearshap._support.types import Floats
@@ -60,6 +61,7 @@ class SavedModel(StandIn, AlreadyRead):
         self._forms = Forms(**about.get("forms", {}))
         self._any_table = about.get("any_table") and AnyTable(**about["any_table"])
         self.kind, self.width = str(about["kind"]), len(names)
+        self.provenance = about.get("provenance") and Provenance(**about["provenance"])
         self.margin = about["margin"] and Margin(**about["margin"])
         self.background = self._background()
         self.names: list[str] | None = about["names"] if self.background is None else None

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from nearshap._core.model import Stage
 from nearshap._data.containers import Positions
 from nearshap._explainers.saved.survey import unsavable
-from nearshap._explainers.trees.readers.structure import Trees
+from nearshap._explainers.trees.readers.structure import KeyedTable, Trees
 from nearshap._support.types import Flags
 
 TYPES = ("uint8", "int32", "uint32", "int64", "float64")
@@ -31,7 +31,6 @@ _TREE_ARRAYS = {
     "set_words": np.uint32,
     "cover": np.float64,
 }
-_LACKING = {"keyed_trees": "CatBoost's categorical features"}
 # Stands for an input that is no feature itself, but was worked out from some.
 _COMPUTED = -1
 
@@ -80,8 +79,12 @@ class StageWriter:
                     self._stage(each)
             case "trees", [trees, inputs]:
                 self._counts(inputs)
-                for array in (tree_sections(trees) | {"cover": np.zeros(0)}).values():
-                    self._put(array.ravel(), array.dtype)
+                self._trees(trees)
+            case "keyed_trees", [tables, inputs, trees]:
+                self._counts(inputs, len(tables))
+                for table in tables:
+                    self._keyed_table(table)
+                self._trees(trees)
             case _:
                 self._leaf(name, arguments)
 
@@ -107,7 +110,19 @@ class StageWriter:
                 self.words.append(kernel)
                 self._numbers(gamma, shape, coef0, vectors, coefficients)
             case _:
-                raise unsavable(_LACKING.get(name, f"a stage of the kind {name!r}"))
+                raise unsavable(f"a stage of the kind {name!r}")
+
+    def _trees(self, trees: Trees) -> None:
+        for array in (tree_sections(trees) | {"cover": np.zeros(0)}).values():
+            self._put(array.ravel(), array.dtype)
+
+    def _keyed_table(self, table: KeyedTable) -> None:
+        columns, multipliers, borders = zip(*table.terms, strict=True)
+        self._counts(columns)
+        self._put(np.array(multipliers, np.uint64).view(np.int64), np.int64)
+        self._numbers(borders)
+        self._put(table.keys.view(np.int64), np.int64)
+        self._numbers(table.values)
 
     def _counts(self, *each: ArrayLike) -> None:
         for argument in each:
@@ -129,11 +144,15 @@ class Uses:
     Attributes:
         trees: each sum of trees, with the feature behind each of its columns; -1 for no feature.
         numeric: whether anything but trees reads each feature.
+        borders: the features that a key compares with a border, each with that border.
+        in_keys: the features whose very values are part of a key.
     """
 
     def __init__(self, stage: Stage) -> None:
         self.trees: list[tuple[Trees, Positions]] = []
         self.numeric: Flags = np.zeros(stage.inputs, bool)
+        self.borders: list[tuple[int, float]] = []
+        self.in_keys: set[int] = set()
         self._read(self._through(stage, np.arange(stage.inputs)))
 
     def _through(self, stage: Stage, inputs: Positions) -> Positions:
@@ -149,6 +168,14 @@ class Uses:
                 return inputs
             case "trees", trees, _:
                 self.trees.append((trees, inputs))
+            case "keyed_trees", tables, _, trees:
+                looked_up = sum(table.values.shape[1] for table in tables)
+                self.trees.append((trees, np.append(inputs, [_COMPUTED] * looked_up)))
+                for table in tables:
+                    self.in_keys.update(inputs[table.whole_columns].tolist())
+                    self.borders += [
+                        (inputs[t.column], t.border) for t in table.terms if t.border == t.border
+                    ]
             case _:
                 self._read(inputs)
         return np.full(stage.outputs, _COMPUTED)

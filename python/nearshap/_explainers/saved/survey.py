@@ -1,13 +1,14 @@
 """Which preprocessing a file can hold, and what it does to each of the user's columns."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from nearshap._data import Rows
+from nearshap._data.cells import distinct
 from nearshap._explainers.pipelines.inputs import fitted_names
 from nearshap._explainers.pipelines.known_steps import known_sources, library_name
 from nearshap._explainers.pipelines.unwrap import is_pipeline, transformers
@@ -92,13 +93,22 @@ class Survey:
             order = [positions.get(name, self._rows.width) for name in names]
         return self._in_turn(steps, list(map(Strand, order or range(self._rows.width))))
 
-    def read(self, table: Sequence[Strand], levels: Mapping[int, Sequence[Any]]) -> None:
-        """Records that a final model reads these, and looks up the `levels` of some itself."""
+    def read(
+        self, table: Sequence[Strand], levels: Mapping[int, Sequence[Any]], hashed: Collection[int]
+    ) -> None:
+        """Records that a final model reads these, and looks up the `levels` of some itself.
+
+        In those that are `hashed`, it knows just the cells that the rows hold.
+        """
         for j, strand in enumerate(table):
-            treatment = self._treatments[strand.column]
-            treatment.route += (j in levels,)
-            treatment.continuous |= strand.state is not _State.CODED
-            if strand.state is _State.RAW:
+            treatment, raw = self._treatments[strand.column], strand.state is _State.RAW
+            treatment.route += (j in levels or j in hashed,)
+            if j in hashed and strand.state is _State.COMPUTED:
+                raise unsavable("CatBoost's categories after arithmetic")
+            treatment.continuous |= strand.state is not _State.CODED and not (raw and j in hashed)
+            if raw and j in hashed:
+                treatment.listed += distinct(self._rows.column(strand.column).objects())[0]
+            elif raw:
                 treatment.listed += levels.get(j, ())
 
     def may_know(self, lists: Iterable[Sequence[object]]) -> None:
@@ -135,7 +145,8 @@ class Survey:
                 treated = self._treat(step, strands)
                 if (made := known_sources(step, np.arange(len(strands)))) is None:
                     raise _unsavable_step(step)
-                return [treated[j] for j in made]
+                outputs = [treated[j] for j in made]
+                return _numbered(outputs) if library_name(step) == "SplineTransformer" else outputs
         return [strand for part, own in parts if own for strand in self._step(part, own)]
 
     def _treat(self, step: Any, strands: list[Strand]) -> list[Strand]:
@@ -156,6 +167,14 @@ class Survey:
         return treated
 
 
+def _numbered(outputs: list[Strand]) -> list[Strand]:
+    """A spline's outputs each have a curve of their own, so its position is that of the output."""
+    return [
+        replace(each, steps=(*each.steps[:-1], (each.steps[-1][0], k))) if each.is_smooth else each
+        for k, each in enumerate(outputs)
+    ]
+
+
 def _effect(step: Any, width: int) -> tuple[_State, list[list[Any]]]:
     """The state in which a step leaves a raw cell, and the cells that it lists for each input."""
     name = library_name(step)
@@ -174,6 +193,8 @@ def _effect(step: Any, width: int) -> tuple[_State, list[list[Any]]]:
         return _State.COMPUTED, [
             each[1:][np.diff(each) == 0].tolist() for each in step.quantiles_.T
         ]
+    if name == "SplineTransformer":
+        return _State.COMPUTED, [[]] * width
     function = name == "FunctionTransformer" and not step.kw_args
     if name in _ARITHMETIC or (function and any(step.func is getattr(np, f) for f in _FUNCTIONS)):
         return _State.COMPUTED, [[]] * width

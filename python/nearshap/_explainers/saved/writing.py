@@ -30,9 +30,10 @@ from nearshap._explainers.saved.columns import MARKERS, FileColumns
 from nearshap._explainers.saved.probe import Probe
 from nearshap._explainers.saved.reading import SavedModel
 from nearshap._explainers.saved.stages import TYPES, StageWriter, tree_sections
-from nearshap._explainers.saved.subject import Subject
+from nearshap._explainers.saved.subject import Subject, has_hashes
 from nearshap._explainers.saved.survey import unsavable
 from nearshap._explainers.trees.naming import Naming
+from nearshap._results.provenance import Provenance
 from nearshap._results.storage import tables
 from nearshap._results.storage.archive import UnsavableError
 from nearshap._results.storage.file import replacing
@@ -60,6 +61,7 @@ class Saving:
     game: ReadableGame | PathGame
     kind: str
     tol: float | None
+    provenance: Provenance
     naming: Naming | None = None
     margin: Margin | None = None
 
@@ -81,6 +83,8 @@ def _content(saving: Saving) -> bytes:
     graph = StageWriter([stage])  # which refuses, before any long work, what it cannot hold
     if isinstance(game, PathGame):
         assert saving.naming is not None
+        if any(map(has_hashes, reading.sources)):
+            raise unsavable("CatBoost's categorical features with no background to name them")
         background = saving.naming.background(stand_in(reading.sources))
         about |= {
             "names": reading.sources[0].cells.names,
@@ -125,6 +129,7 @@ def _about(saving: Saving) -> dict[str, Any]:
     )
     return {
         "kind": saving.kind,
+        "provenance": asdict(saving.provenance),
         "output": target.output,
         "families": sorted(target.reading.families),
         "slack": target.slack,

@@ -35,6 +35,7 @@ _PLAIN: dict[str, Any] = {
 }
 _RECORD: dict[str, Any] = {
     **dict.fromkeys(("method", "version", "background_fingerprint"), str | None),
+    **dict.fromkeys(("model_class", "model_version", "model_fingerprint"), str | None),
     **dict.fromkeys(("output_name", "compared", "text", "answer"), str | None),
     **dict.fromkeys(("seed", "budget", "select", "background_size"), int | None),
     **dict.fromkeys(("tol", "penalty"), float | int | None),
@@ -78,12 +79,13 @@ def read(archive: Archive, node: Node, rows: Node, kind: type[Result]) -> Result
 
 
 def write_rows(archive: Archive, e: Fields) -> Node:
-    data = None if e.data is None else tables.write_table(archive, e.data)
+    data, kept = (None if t is None else tables.write_table(archive, t) for t in (e.data, e.kept))
+    rows: Node = {"data": data, "index": None} | ({} if kept is None else {"kept": kept})
     if e.index is None:
-        return {"data": data, "index": None}
+        return rows
     if data is not None and "index" in data and e.data.index.identical(e.index):
-        return {"data": data, "index": data["index"]}
-    return {"data": data, "index": frames.write_index(archive, e.index)}
+        return rows | {"index": data["index"]}
+    return rows | {"index": frames.write_index(archive, e.index)}
 
 
 def read_rows(archive: Archive, header: Node) -> Node:
@@ -93,6 +95,7 @@ def read_rows(archive: Archive, header: Node) -> Node:
         raise ValueError(f"data has shape {data['shape']}, with {width} column names")
     return {
         "data": data and tables.read_table(archive, data),
+        "kept": header.get("kept") and tables.read_table(archive, header["kept"]),
         "index": index and frames.read_index(archive, index),
     }
 
@@ -123,6 +126,8 @@ def _check_shapes(e: Fields) -> None:
     shapes["answer_spans"] = (math.prod(outputs), 2)
     for name, shape in shapes.items():
         check_shape(name, getattr(e, name), shape)
+    if e.kept is not None and e.kept.shape[0] != n:
+        raise ValueError(f"kept has {e.kept.shape[0]} rows, where {n} belong")
     if e.data is not None and (e.data.shape[0], math.prod(e.data.shape[1:])) != (n, width):
         raise ValueError(f"data has shape {e.data.shape}, where {n} rows of {width} cells belong")
 

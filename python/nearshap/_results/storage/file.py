@@ -19,6 +19,7 @@ from nearshap._support.types import Floats
 
 VERSION = 2
 HEADER = "nearshap.json"
+DRAFTS = ".nearshap-*.tmp"  # the names of files that are being written
 EXPLANATION, SWEEP, INTERACTIONS = "nearshap.explanation", "nearshap.sweep", "nearshap.interactions"
 
 
@@ -70,7 +71,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise PermissionError(
             f"cannot save to {str(path)!r}, which is read-only: choose another name"
         )
-    draft = target.with_name(f".nearshap-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(DRAFTS.replace("*", secrets.token_hex(8)))
     try:
         with draft.open("xb") as file:
             if target.exists():

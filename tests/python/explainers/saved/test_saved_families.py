@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from lightgbm import LGBMRegressor
 from sklearn import ensemble, linear_model, naive_bayes, svm
 from sklearn import preprocessing as steps
@@ -59,6 +60,7 @@ MODELS = {
     "ridge": (behind(linear_model.Ridge()), SCORE),
     "logistic": (behind(logistic()), THREE),
     "polynomial": (behind(steps.PolynomialFeatures(2), linear_model.Ridge()), SCORE),
+    "splines": (behind(logistic(), numbers=(steps.StandardScaler, steps.SplineTransformer)), TWO),
     "trees behind PCA": (behind(PCA(3), tree()), TWO),
     "support vectors": (behind(svm.SVR()), SCORE),
     "calibrated": (CalibratedClassifierCV(behind(svm.SVC()), cv=2, method="isotonic"), TWO),
@@ -155,3 +157,40 @@ def test_a_black_box_a_refitted_model_and_an_unknown_curve_are_refused(tmp_path)
     normal = steps.QuantileTransformer(n_quantiles=9, output_distribution="normal")
     with pytest.raises(ValueError, match="QuantileTransformer step before a model other than"):
         ns.Explainer(make_pipeline(normal, model).fit(X, SCORE), X).save(path)
+
+
+def shops(count, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "town": rng.choice(list("abcdefg"), count),
+            "kind": rng.choice([3, 10, 11, 40], count),
+            "open": rng.choice(["day", "night"], count),
+            "size": np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count)),
+        }
+    )
+    three_way = (frame["town"] < "d") * (frame["kind"] > 10) * (frame["size"] > 0)
+    return frame, three_way + 0.3 * (frame["open"] == "day") + rng.normal(0, 0.1, count) > 0.3
+
+
+def catboost(frame, labels):
+    options = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    categories = ["town", "kind", "open"]
+    return CatBoostClassifier(220, depth=4, cat_features=categories, **options).fit(frame, labels)
+
+
+@pytest.mark.parametrize("output", ["raw", "probability"])
+def test_catboosts_categories_and_their_combinations_are_saved(output, tmp_path):
+    frame, labels = shops(400, 0)
+    explainer = ns.Explainer(catboost(frame, labels), frame, output=output)
+    assert "combinations" in str(explainer.route)
+    rows = shops(6, 1)[0].assign(town=[*"abcdz", "y"], kind=[3, 10, 7, 11, -5, 40])
+    assert_as_before(explainer, tmp_path, rows, budget=100_000)
+
+
+def test_a_background_that_does_not_name_all_of_catboosts_categories_is_refused(tmp_path):
+    frame, labels = shops(400, 0)
+    explainer = ns.Explainer(catboost(frame, labels), frame[frame["town"] != "c"])
+    with pytest.raises(ValueError, match="lacks some of those in column 'town'"):
+        explainer.save(tmp_path / "saved.trees")
+    assert not list(tmp_path.iterdir())

@@ -69,6 +69,8 @@ def of_function(function: object, width: int) -> Stage | None:
         np.expm1: [exp, scaled(1.0, -one, width)],
         np.exp2: [scaled(np.log(2), 0.0, width), exp],
         np.log: [log],
+        np.log2: [log, scaled(1 / np.log(2), 0.0, width)],
+        np.log10: [log, scaled(1 / np.log(10), 0.0, width)],
         np.log1p: [scaled(1.0, one, width), log],
         np.sqrt: [core.elementwise("power", width, 0.5)],
         np.square: [core.elementwise("power", width, 2.0)],

@@ -15,7 +15,7 @@ from nearshap._explainers.trees.readers.catboost_categories import Columns, Hash
 from nearshap._explainers.trees.readers.features import numbers
 from nearshap._explainers.trees.readers.model import Link, TreeModel, refusal
 from nearshap._explainers.trees.readers.rules import InputRules, as_float32
-from nearshap._explainers.trees.readers.structure import Nodes, Split, Trees
+from nearshap._explainers.trees.readers.structure import KeyedTable, Nodes, Split, Trees
 from nearshap._support.types import Floats
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
@@ -36,10 +36,11 @@ class CatBoostModel(TreeModel):
             each["flat_feature_index"] for each in floats if each["nan_value_treatment"] == "AsTrue"
         ]
         self.trees = _read_trees(saved, columns.splits, self._nan_right)
-        self._categories, self._hashes = list(columns.categories.values()), Hashes()
+        self.hashed, self._hashes = list(columns.categories.values()), Hashes()
         self._sources, self.combinations = np.array(columns.sources), columns.combinations
+        self._tables = [*columns.simple, *columns.combinations]
         self._simple = keyed_columns(columns.simple, self.width)
-        self.rules = None if self._categories else InputRules(float32=True)
+        self.rules = None if self.hashed else InputRules(float32=True)
         self._labels = list(model.feature_names_)
         self.names = None if self._labels == [str(j) for j in range(self.width)] else self._labels
         loss = saved["model_info"].get("params", {}).get("loss_function", {}).get("type", "")
@@ -55,15 +56,15 @@ class CatBoostModel(TreeModel):
         return {"Poisson": Link("exp"), "Tweedie": Link("exp"), _UNCERTAIN: None}.get(loss, Link())
 
     def features(self, rows: Rows) -> Floats:
-        if not self._categories:
+        if not self.hashed:
             return as_float32(numbers(rows))
 
         def hashes(j: int, levels: list[Any]) -> list[int]:
             return self._hashes(levels, j if rows.labels is None else rows.labels[j])
 
-        cells = numbers(rows, self._categories, hashes)
+        cells = numbers(rows, self.hashed, hashes)
         rounded = as_float32(cells)
-        rounded[:, self._categories] = cells[:, self._categories]
+        rounded[:, self.hashed] = cells[:, self.hashed]
         # A combination compares cells with borders too, and has no rule for missing ones.
         raised = rounded[:, self._nan_right]
         rounded[:, self._nan_right] = np.where(np.isnan(raised), np.inf, raised)
@@ -72,6 +73,20 @@ class CatBoostModel(TreeModel):
     @property
     def sources(self) -> NDArray[np.intp]:
         return self._sources
+
+    def unnamed(self, features: Floats) -> int | None:
+        def all_met(table: KeyedTable) -> bool:
+            entries = replace(table, values=np.arange(len(table.keys) + 1.0)[:, np.newaxis])
+            met = keyed_columns([entries], features.shape[1]).predict(features)[:, -1]
+            return bool(np.isin(np.arange(len(table.keys)), met).all())
+
+        for j in self.hashed:
+            tables = [table for table in self._tables if j in table.whole_columns]
+            # A statistic of the column alone lists all its categories.
+            listing = [table for table in tables if len(table.terms) == 1 and len(table.keys) > 1]
+            if not all(map(all_met, listing or tables)):
+                return j
+        return None
 
     def column_order(self, references: Rows) -> list[int] | None:
         # It matches a frame's columns by name, even if their names are only their numbers.

@@ -59,6 +59,7 @@ class TreeModel(ABC):
         offset_drops_intercept: whether the library puts an offset in place of the intercept.
         combinations: tables on several columns of `features`. The trees' columns are those of
             `features`, and then the tables'.
+        hashed: the columns of categories that it knows only by their hashes.
         caveat: why the model's usual output may differ from the link's, if it may.
     """
 
@@ -73,6 +74,7 @@ class TreeModel(ABC):
     thresholds_are_cells: bool = False
     offset_drops_intercept: bool = False
     combinations: Sequence[KeyedTable] = ()
+    hashed: Sequence[int] = ()
     caveat: str | None = None
 
     @abstractmethod
@@ -87,6 +89,11 @@ class TreeModel(ABC):
     @property
     def scores(self) -> int:
         return len(self.trees.intercept)
+
+    def unnamed(self, features: Floats) -> int | None:
+        """A `hashed` column in which it may know a category that none of these rows has."""
+        del features
+        return None
 
     def column_order(self, references: Rows) -> list[int] | None:
         """Where the background has each of the model's columns; None if they are in its order."""
