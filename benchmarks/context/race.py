@@ -16,12 +16,16 @@ import nearshap as ns
 from benchmarks.context.questions import HEADLINE, SOURCES, TUNING, Question
 from benchmarks.helpers.measure import Counted, print_table, relative_error
 from benchmarks.helpers.workloads import Array
-from benchmarks.single_baseline.games import exact_values
+from benchmarks.single_baseline.games import from_table
 
 PASSES, SEEDS = (32, 64), 20
 _BITS = 1 << np.arange(SOURCES)
 # (the value of each row of flags, passes, seed) -> Shapley values
 Estimator = Callable[[Callable[[Any], Array], int, int], Any]
+
+
+def exact_values(table: Array) -> Array:
+    return from_table("", "", table).truth
 
 
 def ours(question: Question, table: Array, passes: int, seed: int) -> ns.Explanation:

@@ -1,5 +1,6 @@
 """Handwritten digits, and a small convolutional network trained on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,8 +46,14 @@ def _images(quick: bool) -> tuple[Tensor, Tensor]:
     return images.reshape(-1, 1, 28, 28), torch.tensor(frame["label"].to_numpy())
 
 
-def trained(*, epochs: int = 10, quick: bool = False, seed: int = 0) -> Digits:
-    """Fits `network` on four fifths of 5,000 MNIST images.
+def trained(
+    *,
+    epochs: int = 10,
+    quick: bool = False,
+    seed: int = 0,
+    make: Callable[[], nn.Sequential] = network,
+) -> Digits:
+    """Fits a network on four fifths of 5,000 MNIST images.
 
     `quick` needs no download: it enlarges the 1,797 digits that scikit-learn ships.
     """
@@ -54,7 +61,7 @@ def trained(*, epochs: int = 10, quick: bool = False, seed: int = 0) -> Digits:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         train, test = torch.randperm(len(images)).tensor_split([len(images) * 4 // 5])
-        fitted = network()
+        fitted = make()
         optimiser = torch.optim.Adam(fitted.parameters(), lr=3e-3)
         for _ in range(epochs):
             for batch in train[torch.randperm(len(train))].chunk(len(train) // 64):

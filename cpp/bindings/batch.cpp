@@ -62,10 +62,22 @@ Array<std::int64_t> sources(const Batch& self, std::size_t references) {
   return out;
 }
 
+Array<std::int64_t> pairs(const Batch& self) {
+  auto out = empty<std::int64_t>(2, self.size());
+  const MatrixView<std::int64_t> cells{out.mutable_data(), 2, self.size()};
+  self.for_each_strip(0, self.size(),
+                      [&](const Strip& strip, auto, auto, std::size_t count, std::size_t at) {
+                        std::fill_n(&cells(0, at), count, strip.row);
+                        std::fill_n(&cells(1, at), count, strip.reference);
+                      });
+  return out;
+}
+
 const Submodule submodule("batch", [](py::module_& m) {
   py::class_<Batch>(m, "Batch")
       .def("__len__", &Batch::size)
       .def("explained_row", &Batch::explained_row)
+      .def("pairs", &pairs)
       .def("sources", &sources);
   py::class_<Writer>(m, "Writer")
       .def(py::init<py::array, py::array, Array<std::uint32_t>, int>())

@@ -81,8 +81,7 @@ Stage network_stage(const std::vector<Array<double>>& weights,
   for (std::size_t l = 0; l < weights.size(); ++l) {
     layers.push_back({matrix(weights[l]), flat(biases[l])});
   }
-  const auto activation = named<stages::Activation>(name, stages::kActivationNames);
-  return stages::network(layers, activation);
+  return stages::network(layers, stages::activations(name));
 }
 
 Stage kernel_stage(const std::string& name, const Array<double>& vectors,

@@ -36,7 +36,7 @@ Stage stack() {
   const Table first(kWidth, 20, 9), second(20, 1, 10), bias(1, 20, 11);
   const std::vector<stages::DenseLayer> layers{{first, bias.cells}, {second, bias.row(0).first(1)}};
   const Stage members =
-      stages::side_by_side({{kColumns, stages::network(layers, stages::Activation::tanh)},
+      stages::side_by_side({{kColumns, stages::network(layers, stages::activations("tanh"))},
                             {kColumns, kernel(stages::Kernel::Kind::polynomial)},
                             {kColumns, logistic()},
                             {kColumns, polynomial()}},

@@ -82,14 +82,28 @@ Stage monomials(MatrixView<const std::uint32_t> powers);
 // position along its axis; any other number gives NaN.
 Stage lookup(std::span<const std::size_t> bins, std::span<const double> table);
 
-enum class Activation : std::uint8_t { relu, tanh, logistic, identity };
-inline constexpr std::string_view kActivationNames[] = {"relu", "tanh", "logistic", "identity"};
+// The last four are as in PyTorch, with its default parameters.
+enum class Activation : std::uint8_t {
+  relu,
+  tanh,
+  logistic,
+  identity,
+  leaky_relu,
+  elu,
+  gelu,
+  silu
+};
+inline constexpr std::string_view kActivationNames[] = {
+    "relu", "tanh", "logistic", "identity", "leaky_relu", "elu", "gelu", "silu"};
+// From their names, with commas between.
+std::vector<Activation> activations(std::string_view names);
 struct DenseLayer {
   ConstMatrix weights;           // inputs x units
   std::span<const double> bias;  // units
 };
-// The activation follows each layer but the last. It is evaluated in single precision.
-Stage network(std::span<const DenseLayer> layers, Activation activation);
+// An activation follows each layer but the last; a single one serves for all. It is evaluated in
+// single precision.
+Stage network(std::span<const DenseLayer> layers, std::span<const Activation> activations);
 
 // With d the Euclidean distance between a vector v and the row z.
 struct Kernel {

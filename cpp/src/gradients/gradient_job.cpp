@@ -78,7 +78,7 @@ class RowRun {
   // Returns true once the row's results are final.
   bool absorb(ConstMatrix outputs, MatrixView<const float> gradients) {
     if (wants_gradients_) {
-      piece_->absorb_points(outputs, gradients);
+      piece_->absorb_points(outputs, gradients, probabilities_);
       wants_gradients_ = !fitted_;
       if (fitted_) return false;
       tally_.fit_slopes(piece_->visits());
@@ -127,6 +127,7 @@ class RowRun {
         high = std::max(high, reference_outputs(l, k));
       }
       ranges_.push_back(high - low);
+      probabilities_ = probabilities_ && low >= 0 && high <= 1;
     }
     return weights;
   }
@@ -187,6 +188,7 @@ class RowRun {
   std::size_t row_;
   const Options& options_;
   Results& results_;
+  bool probabilities_ = true;  // whether the outputs may be such; a wrong belief brings no bias
   std::vector<double> ranges_, weights_, cumulative_;
   gradients::Tally tally_;
   Random random_;

@@ -13,6 +13,8 @@ constexpr std::size_t kStripRows = 64;
 // The share of the flips that ignore the gradients, and so find steps that no gradient shows.
 // Chosen: no flip then counts for more than four times what it would in an even draw.
 constexpr double kEvenShare = 0.25;
+// In log odds. It only keeps the odds within single precision.
+constexpr float kLongestStep = 80;
 
 void clear(Plan& plan, std::size_t players) {
   plan.players = players;
@@ -41,6 +43,25 @@ void draw_members(std::span<std::uint8_t> members, Random& random) {
     for (std::size_t pair = 0; pair < kPairs; ++pair)
       drawn |= (random.uniform() < chances[pair] ? 1u : 2u) << (2 * pair);
     bits = static_cast<std::uint8_t>(drawn);
+  }
+}
+
+// A probability is nearer to linear in its log odds. So each guess becomes a step in those, which
+// is then taken along the logistic curve.
+void bend(Visit& visit, ConstMatrix outputs) {
+  const std::size_t count = visit.players.size();
+  for (std::size_t point = 0; point < kPoints; ++point) {
+    for (std::size_t k = 0; k < outputs.columns; ++k) {
+      const auto p = static_cast<float>(outputs(point, k));
+      const float slope = p * (1 - p);
+      if (!(slope > 0)) continue;
+      for (std::size_t place = 0; place < count; ++place) {
+        float& guess = visit.guesses[(point * count + place) * outputs.columns + k];
+        const float sign = (visit.members[place] >> point) & 1 ? -1.0f : 1.0f;
+        const float growth = std::expm1(std::min(sign * guess / slope, kLongestStep));
+        guess = sign * slope * growth / (1 + p * growth);
+      }
+    }
   }
 }
 
@@ -76,7 +97,8 @@ void Piece::plan_points(Plan& plan) const {
   }
 }
 
-void Piece::absorb_points(ConstMatrix outputs, MatrixView<const float> gradients) {
+void Piece::absorb_points(ConstMatrix outputs, MatrixView<const float> gradients,
+                          bool probabilities) {
   struct Column {
     std::size_t number, place;
     float gap;
@@ -107,6 +129,7 @@ void Piece::absorb_points(ConstMatrix outputs, MatrixView<const float> gradients
         }
       }
     }
+    if (probabilities) bend(visit, {&outputs(v * kPoints, 0), kPoints, outputs_});
     for (float& guess : visit.guesses) guess = std::isfinite(guess) ? guess : 0.0f;
   }
 }

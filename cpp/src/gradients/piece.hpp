@@ -31,7 +31,7 @@ class Piece {
         std::span<const std::uint32_t> visited, Random random);
 
   void plan_points(Plan& plan) const;
-  void absorb_points(ConstMatrix outputs, MatrixView<const float> gradients);
+  void absorb_points(ConstMatrix outputs, MatrixView<const float> gradients, bool probabilities);
 
   // Draws about `expected` flips, and never more than `most`.
   void plan_flips(double expected, std::size_t most, Plan& plan);

@@ -113,10 +113,10 @@ Stage read_elementwise(Arguments& in) {
 }
 
 Stage read_network(Arguments& in) {
-  const auto activation = in.named<stages::Activation>(stages::kActivationNames);
+  const auto activations = stages::activations(in.word());
   std::vector<stages::DenseLayer> layers(in.count());
   for (auto& layer : layers) layer = {in.table(), in.list()};
-  return stages::network(layers, activation);
+  return stages::network(layers, activations);
 }
 
 Stage read_kernel_sum(Arguments& in) {

@@ -8,6 +8,8 @@ class Batch:
 
     def __len__(self) -> int: ...
     def explained_row(self, position: int, /) -> int: ...
+    def pairs(self) -> NDArray[np.int64]:
+        """(2, model rows): each one's explained row, and its reference."""
     def sources(self, references: int, /) -> NDArray[np.int64]:
         """(players, model rows): row numbers in the background followed by the explained rows."""
 

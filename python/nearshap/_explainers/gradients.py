@@ -2,16 +2,17 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshap._core import engine as core
 from nearshap._core.batch import Batch
 from nearshap._core.gradients import GradientJob, least_budget
 from nearshap._data import Background, Rows
 from nearshap._engine import Request
+from nearshap._engine.jobs import Evaluate
 from nearshap._explainers.asking.asked import AskedModel
 from nearshap._explainers.blackbox.game import BlackBox
 from nearshap._explainers.blackbox.run import Run
@@ -30,7 +31,7 @@ _FEWEST_REFERENCES = 5
 # work, which took up to 3.4 times that much back on the same networks.
 _TRIAL_ROWS, _LEAST_GAIN = 2, 3.5
 # Autograd keeps every layer's activations, so its batches are this many times smaller. Chosen.
-_SMALLER_BATCHES = 4
+SMALLER_BATCHES = 4
 
 
 class Differentiable(BlackBox):
@@ -61,7 +62,7 @@ class Differentiable(BlackBox):
         if plain and least_budget(players, run.width) <= (
             request.budget or core.default_budget(players, run.options)
         ):
-            run.surrogate = _Control(self._model)
+            run.surrogate = _Control()
         else:
             run.method = super().method
         return run
@@ -90,7 +91,7 @@ class Differentiable(BlackBox):
         if np.count_nonzero(self.background.weights) < _FEWEST_REFERENCES:
             return f"a trial of the gradient needs {_FEWEST_REFERENCES} references"
         outputs, players = self.reference_outputs[0].size, len(self.background.feature_names)
-        if players < _FEWEST_PLAYERS_FOR_EACH_OUTPUT * outputs:
+        if not has_enough_players(players, outputs):
             return (
                 f"each output takes a backward pass, which pays only with "
                 f"{_FEWEST_PLAYERS_FOR_EACH_OUTPUT} features or more for each"
@@ -102,33 +103,45 @@ class Differentiable(BlackBox):
         rows = self.background.rows.take(chosen)
         run = super().start(rows, Variants.of(self.background, None), Request())
         run.options.budget = least_budget(0, run.width)
-        job, evaluate = _Job(self._model, run, rows, run.predict(rows)), run.evaluator(rows)
-        try:
-            while (count := job.next()) is not None:
-                job.absorb(evaluate(job, count))
-        except REFUSALS as error:
-            return f"the module gave no gradient ({error!r:.200})"
-        if (gain := job.gain()) < _LEAST_GAIN:
-            return f"a trial gained a factor of {gain:.2g}, and {_LEAST_GAIN:g} is needed"
-        return None
+        return tried(_Control().job(run, rows, run.predict(rows)), run.evaluator(rows))
 
 
-@dataclass(frozen=True)
+def tried(job: "GradientSteps", evaluate: Evaluate) -> str | None:
+    """Runs a trial's job. Returns why the gradient is not worth using; None if it is."""
+    try:
+        while (count := job.next()) is not None:
+            job.absorb(evaluate(job, count))
+    except REFUSALS as error:
+        return f"the module gave no gradient ({error!r:.200})"
+    if (gain := job.gain()) < _LEAST_GAIN:
+        return f"a trial gained a factor of {gain:.2g}, and {_LEAST_GAIN:g} is needed"
+    return None
+
+
+def has_enough_players(players: int, outputs: int) -> bool:
+    return players >= _FEWEST_PLAYERS_FOR_EACH_OUTPUT * outputs
+
+
 class _Control:
     """Makes a run's jobs."""
 
-    model: AskedModel
+    def job(self, run: Run, rows: Rows, predictions: Floats) -> "GradientSteps":
+        model, mix = run.model, run.mixer(rows)
+        assert isinstance(model, AskedModel)
+        assert model.selection is not None
+        positions = model.selection.positions
 
-    def job(self, run: Run, rows: Rows, predictions: Floats) -> "_Job":
-        return _Job(self.model, run, rows, predictions)
+        def differentiate(batch: Batch, gradients: NDArray[np.float32]) -> Floats:
+            try:
+                outputs = model.differentiate(mix(batch), positions, gradients)
+            except REFUSALS:
+                # If the module also fails without gradients, this raises an error with the row.
+                run.evaluator(rows)(steps, steps.planned)
+                raise
+            run.model_rows += len(batch)
+            return outputs
 
-
-class _Job:
-    """The engine's `Job`. It takes the steps that want gradients itself, and hands on the rest."""
-
-    def __init__(self, model: AskedModel, run: Run, rows: Rows, predictions: Floats) -> None:
-        self._model, self._run, self._rows, self._mix = model, run, rows, run.mixer(rows)
-        self._core = GradientJob(
+        job = GradientJob(
             run.references,
             run.variants.core,
             run.reference_outputs.reshape(-1, run.width),
@@ -136,31 +149,44 @@ class _Job:
             predictions.reshape(-1, run.width),
             run.options,
         )
+        size = model.batch_size(rows.row_bytes) // SMALLER_BATCHES
+        steps = GradientSteps(job, differentiate, (run.width, rows.width), size)
+        return steps
+
+
+class GradientSteps:
+    """The engine's `Job`. It takes the steps that want gradients itself, and hands on the rest.
+
+    Args:
+        differentiate: gives a batch's outputs, and fills in its gradients.
+        shape: that of one model row's gradients, (outputs, columns).
+        batch_rows: about the most for one call of `differentiate`.
+    """
+
+    def __init__(
+        self,
+        job: GradientJob,
+        differentiate: Callable[[Batch, NDArray[np.float32]], Floats],
+        shape: tuple[int, int],
+        batch_rows: int,
+    ) -> None:
+        self._core, self._differentiate, self._shape = job, differentiate, shape
+        self._step = max(batch_rows // 2, 1) * 2  # a point stays beside its complement
+        self.planned = 0
 
     def next(self) -> int | None:
         while (count := self._core.next()) is not None and self._core.wants_gradients():
-            self._differentiate(count)
-        return count
-
-    def _differentiate(self, count: int) -> None:
-        selection, rows, width = self._model.selection, self._rows, self._run.width
-        assert selection is not None
-        outputs = np.empty((count, width))
-        gradients = np.empty((count, width, rows.width), np.float32)
-        step = self._model.batch_size(rows.row_bytes * _SMALLER_BATCHES)
-        try:
-            for begin in range(0, count, step):
+            self.planned = count
+            outputs = np.empty((count, self._shape[0]))
+            gradients = np.empty((count, *self._shape), np.float32)
+            for begin in range(0, count, self._step):
                 check_cancelled()
-                batch = self._mix(self.batch(begin, end := min(begin + step, count)))
-                outputs[begin:end] = self._model.differentiate(
-                    batch, selection.positions, gradients[begin:end]
+                end = min(begin + self._step, count)
+                outputs[begin:end] = self._differentiate(
+                    self.batch(begin, end), gradients[begin:end]
                 )
-        except REFUSALS:
-            # If the module also fails without gradients, this raises an error that shows the row.
-            self._run.evaluator(rows)(self, count)
-            raise
-        self._run.model_rows += count
-        self._core.absorb(outputs, gradients.reshape(count, -1))
+            self._core.absorb(outputs, gradients.reshape(count, -1))
+        return count
 
     def batch(self, begin: int, end: int) -> Batch:
         return self._core.batch(begin, end)

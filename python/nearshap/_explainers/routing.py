@@ -22,6 +22,10 @@ from nearshap._explainers.refusals import (
 from nearshap._support.options import one_of
 from nearshap._support.warnings import warn
 
+# Up to so many features the core's balanced designs reach, and a dense network is faster there than
+# with its gradient. With 784 the gradient was 4 to 18 times faster still.
+_MOST_WITHOUT_GRADIENT = 128
+
 
 @dataclass(frozen=True)
 class Route:
@@ -75,9 +79,7 @@ def routed(
     if method != "auto":
         declined = Declined(f"method={method!r} asks for an estimator that calls the model")
     elif asked.function.plain and pytorch.module_of(model) is not None:
-        module = Differentiable(asked, background, logit=logit, threads=threads)
-        why = f"No use of the module's gradient: {module.declined}."
-        return module, Route(module.method, () if module.declined is None else (why,))
+        return _for_module(asked, background, threads, logit=logit)
     elif is_plain(model):
         declined = Declined("a function can only be called; pass a fitted model to have it read")
     else:
@@ -99,6 +101,29 @@ def routed(
         across_rows=declined.across_rows,
     )
     return called, Route(called.method, (str(declined),))
+
+
+def _for_module(
+    asked: AskedModel, background: Background, threads: int, *, logit: bool
+) -> tuple[ReadableGame | BlackBox, Route]:
+    from nearshap._explainers.readable.readers import modules
+
+    game, declined = None, []
+    try:
+        target = Target.of(modules.read(asked, background.rows), asked)
+        game = ReadableGame(target, background, threads, logit=logit)
+    except UnsupportedModelError as refusal:
+        # A module may hold noise or state that no reading shows, so a misreading is no fault.
+        declined.append(str(Declined(refusal.cause)))
+    if game and (game.is_exact or len(background.feature_names) <= _MOST_WITHOUT_GRADIENT):
+        return game, route_of(game)
+    module = Differentiable(asked, background, logit=logit, threads=threads)
+    if module.declined is None:
+        return module, Route(module.method, tuple(declined))
+    if game:
+        return game, route_of(game)
+    why = f"No use of the module's gradient: {module.declined}."
+    return module, Route(module.method, (*declined, why))
 
 
 def route_of(game: ReadableGame) -> Route:

@@ -173,11 +173,6 @@ def _lacking():
     forest, booster = fitted("forest binary"), fitted("xgboost binary")
     yield lambda m: m.TreeExplainer(forest).shap_values(X[:2], approximate=True)
     yield lambda m: m.TreeExplainer(booster).shap_values(FRAME[:2], tree_limit=2)
-    yield (
-        lambda m: (
-            m.TreeExplainer(fitted("lightgbm binary"), X[:9], "log_loss")(X[:2], Y[:2] > 1).values
-        )
-    )
     yield lambda m: m.TreeExplainer(forest).model.thresholds
     yield lambda m: m.LinearExplainer(LINEAR["regression"], X[:9]).coef
     pool = catboost.Pool(FRAME[:2])

@@ -11,7 +11,8 @@ from torch import nn
 
 import nearshap as ns
 import reference
-from nearshap._explainers import gradients
+from nearshap._explainers import gradients, routing
+from nearshap._explainers.model import autograd, devices
 
 METHOD = "sampled gradients"
 TABLE = np.random.default_rng(0).normal(size=(14, 8)).astype(np.float32)
@@ -72,6 +73,7 @@ def always(monkeypatch):
     """Takes the route even for the few players that brute force allows."""
     monkeypatch.setattr(gradients, "_FEWEST_PLAYERS_FOR_EACH_OUTPUT", 0)
     monkeypatch.setattr(gradients, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(routing, "_MOST_WITHOUT_GRADIENT", 0)
 
 
 @pytest.mark.usefixtures("always")
@@ -180,7 +182,7 @@ def test_a_module_with_no_gradient_stays_a_black_box_and_the_route_says_so():
     for function in (lambda z: torch.from_numpy(z.numpy().prod(1)), lambda z: (z > 0).sum(1)):
         explainer = ns.Explainer(Of(function), BACKGROUND)
         assert explainer(X).method == explainer.route.name == "sampling"
-        assert "gave no gradient" in explainer.route.declined[0]
+        assert "gave no gradient" in explainer.route.declined[-1]
 
 
 @pytest.mark.usefixtures("always")
@@ -194,12 +196,89 @@ def test_it_is_chosen_where_it_gains_and_then_does_gain():
     table = np.random.default_rng(0).normal(size=(21, 400)).astype(np.float32)
     steep = seeded(lambda: nn.Sequential(dense(width=400), Of(lambda z: (30 * z).sigmoid())))
     chosen, plain = (ns.Explainer(steep, table[1:], method=m) for m in ("auto", "sampling"))
-    assert (chosen.route.name, chosen.route.declined) == (METHOD, ())
+    assert chosen.route.name == METHOD
     spreads = [
         np.linalg.norm(each(table[:1], seed=0).values - each(table[:1], seed=1).values)
         for each in (chosen, plain)
     ]
     assert spreads[0] < spreads[1] / 2
-    linear = ns.Explainer(seeded(lambda: nn.Linear(400, 1)), table[1:])
-    assert "a trial gained a factor of" in linear.route.declined[0]
-    assert "see outputs=" in ns.Explainer(seeded(lambda: dense(9, 400)), table).route.declined[0]
+    linear = ns.Explainer(Of(lambda z: z.sum(1)), table[1:])
+    assert "a trial gained a factor of" in linear.route.declined[-1]
+    assert "see outputs=" in ns.Explainer(Of(lambda z: z[:, :9].sin()), table).route.declined[-1]
+
+
+class Bag(nn.Module):
+    """Ids that are cast, sliced and given offsets, as tabular networks have them."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(5 * width, 3), nn.Linear(3, 1)
+        self.offsets = 5 * torch.arange(width - 1)
+
+    def forward(self, rows):
+        vectors = self.embedding(rows[:, 1:].long() + self.offsets).sum(1)
+        return {"logits": self.head(vectors + self.embedding(rows[:, 0].long())), "loss": None}
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_an_id_gets_the_slope_between_its_two_embeddings(dtype):
+    module = seeded(lambda: Bag(6)).requires_grad_(False)
+    row, other = torch.tensor([[0, 1, 2, 3, 4, 4], [3, 0, 4, 3, 1, 3]], dtype=dtype)
+    kept = torch.rand(20, 6) < 0.5
+    batch = torch.where(torch.stack([kept, ~kept], 1).flatten(0, 1), row, other)
+    slopes = np.empty((40, 1, 6), np.float32)
+    autograd.differentiate(lambda track: module(track(batch)), [slice(None)], [0], slopes)
+    changes = module(torch.where(torch.eye(6).bool(), row, other))["logits"]
+    changes = (changes - module(other[None])["logits"])[:, 0]
+    assert_allclose(slopes[:, 0] * (row - other).numpy(), changes.expand(40, 6), atol=1e-5)
+
+
+def test_a_module_of_ids_alone_gains_from_its_gradient():
+    bag, ids = seeded(lambda: Bag(300)), np.random.default_rng(0).integers(0, 5, (21, 300))
+    module = nn.Sequential(bag, Of(lambda out: (out["logits"] / 2).sigmoid()))
+    chosen, plain = (ns.Explainer(module, ids[1:], method=m) for m in ("auto", "sampling"))
+    own, other = chosen(ids[:1]), plain(ids[:1])
+    assert own.method == METHOD
+    noise = np.linalg.norm(other.values - plain(ids[:1], seed=1).values)
+    assert np.linalg.norm(own.values - chosen(ids[:1], seed=1).values) < noise / 2
+    assert np.linalg.norm(own.values - other.values) < noise
+
+
+@pytest.mark.usefixtures("always")
+def test_an_images_patches_are_explained_with_the_gradient_too():
+    images = torch.tensor(TABLE.reshape(-1, 1, 2, 4)).repeat(1, 3, 2, 1) * torch.rand(3, 4, 4)
+    module = seeded(lambda: nn.Sequential(nn.Flatten(), dense(2, 48), nn.Softmax(1)))
+    options = {"baseline": images[2:], "segments": (2, 4), "channel_axis": 0}
+    seen = []
+    exact = ns.ImageExplainer(lambda z: module(z), **options)(images[:2], budget=10**5, outputs=1)
+    module.register_forward_hook(lambda _, inputs, outputs: seen.append(len(outputs)))
+    found = ns.ImageExplainer(module, **options)(images[:2], budget=60_000, outputs=1)
+    for e, expected in zip(found, exact, strict=True):
+        assert not expected.sampling_error.any()
+        assert_near(e, expected.values)
+    assert sum(e.model_rows for e in found) == sum(seen) < 2 * 60_000
+    assert ns.ImageExplainer(module, **options)(images[0], budget=2000)[0].method == "sampling"
+
+
+@pytest.mark.parametrize("host", [True, False])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_mixed_rows_are_made_where_the_module_is_and_in_its_dtype(monkeypatch, host, dtype):
+    module = seeded(lambda: nn.Sequential(nn.Linear(8, 2), Of(lambda z: z.prod(1)))).to(dtype)
+    exact = reference.shapley(
+        lambda z: module(torch.tensor(z).to(dtype)).detach().double().numpy(), X, BACKGROUND
+    )
+    made, mix = [], devices.TensorMixer.__call__
+    monkeypatch.setattr(devices, "is_host", lambda _: host)
+    monkeypatch.setattr(
+        devices.TensorMixer, "__call__", lambda *given: made.append(mix(*given)) or made[-1]
+    )
+    e = ns.Explainer(module, np.float64(BACKGROUND))(np.float64(X))
+    assert {batch.dtype for batch in made} == {dtype}
+    assert_allclose(e.values, exact, atol=1e-6 if dtype == torch.float32 else 1e-3)
+
+
+def test_a_module_with_large_activations_gets_smaller_batches():
+    module, seen = seeded(lambda: nn.Sequential(nn.Linear(8, 2**14), Of(lambda z: z.amax(1)))), []
+    module.register_forward_hook(lambda _, inputs, outputs: seen.append(len(outputs)))
+    ns.Explainer(module, BACKGROUND)(X[:1], budget=1000)
+    assert 64 < max(seen) <= 128

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "model/stages/activations.hpp"
 #include "support/lane_sums.hpp"
 #include "support/lanes.hpp"
-#include "support/single.hpp"
 
 namespace nearshap::model {
 namespace {
@@ -153,6 +153,14 @@ NEARSHAP_INLINE void sum_changes(const PairLayer& pair, const std::uint32_t* cou
   }
 }
 
+template <float (*Unit)(float)>
+NEARSHAP_INLINE void transform(std::span<Units> units) {
+  float* cells = floats(units.data());
+  const std::size_t count = units.size() * kUnits;
+#pragma omp simd simdlen(16)
+  for (std::size_t i = 0; i < count; ++i) cells[i] = Unit(cells[i]);
+}
+
 }  // namespace
 
 NEARSHAP_WIDEST void multiply(const Layer& layer, const float* inputs, std::size_t stride,
@@ -174,20 +182,24 @@ NEARSHAP_WIDEST void multiply_narrow(const Layer& layer, std::span<const Units> 
 }
 
 NEARSHAP_WIDEST void activate(stages::Activation activation, std::span<Units> units) {
-  float* cells = floats(units.data());
-  const std::size_t count = units.size() * kUnits;
-  if (activation == stages::Activation::relu) {
-#pragma omp simd simdlen(16)
-    for (std::size_t i = 0; i < count; ++i) cells[i] = cells[i] < 0 ? 0.0f : cells[i];
-    return;
-  }
-  // The logistic function is (1 + tanh(z / 2)) / 2.
-  const bool is_tanh = activation == stages::Activation::tanh;
-  const float scale = is_tanh ? 1.0f : 0.5f, shift = is_tanh ? 0.0f : 0.5f;
-#pragma omp simd simdlen(16)
-  for (std::size_t i = 0; i < count; ++i) {
-    const float small = decay_single(2 * scale * std::abs(cells[i]));
-    cells[i] = shift + scale * std::copysign((1 - small) / (1 + small), cells[i]);
+  using enum stages::Activation;
+  switch (activation) {
+    case identity:
+      return;
+    case relu:
+      return transform<rectified_unit>(units);
+    case tanh:
+      return transform<tanh_unit>(units);
+    case logistic:
+      return transform<logistic_unit>(units);
+    case leaky_relu:
+      return transform<leaky_unit>(units);
+    case elu:
+      return transform<exponential_unit>(units);
+    case gelu:
+      return transform<gaussian_unit>(units);
+    case silu:
+      return transform<sigmoid_weighted_unit>(units);
   }
 }
 

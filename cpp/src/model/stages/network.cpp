@@ -41,8 +41,8 @@ Stage as_affine(const stages::DenseLayer& layer) {
 // It has at least one hidden layer.
 class Network final : public Node {
  public:
-  Network(std::span<const stages::DenseLayer> given, Activation kind)
-      : Node(given.front().weights.rows, given.back().bias.size()), activation(kind) {
+  Network(std::span<const stages::DenseLayer> given, std::vector<Activation> kinds)
+      : Node(given.front().weights.rows, given.back().bias.size()), activations(std::move(kinds)) {
     for (const auto& layer : given) layers.push_back(padded(layer));
     // A sum across a vector's lanes costs about as much as eight products.
     const std::size_t width = layers[layers.size() - 2].width;
@@ -70,7 +70,7 @@ class Network final : public Node {
   }
 
   std::vector<Layer> layers;
-  Activation activation;
+  std::vector<Activation> activations;
   std::vector<Units> last_by_output;  // the last weights, if few outputs make that order quicker
 };
 
@@ -89,7 +89,7 @@ class Forward {
     for (std::size_t l = 1; l < layers.size(); ++l) {
       const std::size_t width = layers[l - 1].width;
       const auto units = std::span(buffers_[l - 1]).first(out.rows * width);
-      if (l > 1 || !activated) activate(network_.activation, units);
+      if (l > 1 || !activated) activate(network_.activations[l - 1], units);
       if (l + 1 == layers.size() && !network_.last_by_output.empty()) {
         return multiply_narrow(layers[l], network_.last_by_output, units, out);
       }
@@ -118,7 +118,7 @@ class NetworkMaskEvaluator final : public MaskEvaluator {
 
   void evaluate(const Strips& strips, Matrix out) const override {
     const Layer& first = network_.layers[0];
-    const bool rectified = network_.activation == Activation::relu;
+    const bool rectified = network_.activations[0] == Activation::relu;
     Forward forward(network_);
     PairLayer pair(first);
     std::vector<float> row(columns_.size()), reference(columns_.size());
@@ -163,17 +163,30 @@ std::unique_ptr<MaskEvaluator> Network::bind(const Background& background, Index
 }  // namespace
 }  // namespace model
 
-Stage stages::network(std::span<const DenseLayer> layers, Activation activation) {
-  require(!layers.empty() && activation <= Activation::identity,
-          "a network needs a layer, and a known activation");
+std::vector<stages::Activation> stages::activations(std::string_view names) {
+  std::vector<Activation> kinds;
+  for (std::size_t begin = 0, end = 0; begin <= names.size(); begin = end + 1) {
+    end = std::min(names.find(',', begin), names.size());
+    const auto* found = std::ranges::find(kActivationNames, names.substr(begin, end - begin));
+    require(found != std::end(kActivationNames), "a network has an unknown activation");
+    kinds.push_back(static_cast<Activation>(found - kActivationNames));
+  }
+  return kinds;
+}
+
+Stage stages::network(std::span<const DenseLayer> layers, std::span<const Activation> activations) {
+  require(!layers.empty() && (activations.size() == 1 || activations.size() + 1 == layers.size()),
+          "a network needs a layer, and an activation between each two");
+  std::vector<Activation> kinds(activations.begin(), activations.end());
+  if (kinds.size() == 1) kinds.assign(layers.size() - 1, activations[0]);
   std::size_t width = layers[0].weights.rows;
   for (const auto& [weights, bias] : layers) {
     require(weights.rows == width && weights.columns == bias.size() && !bias.empty(),
             "the layers' shapes do not fit together");
     width = bias.size();
   }
-  if (layers.size() > 1 && activation != Activation::identity) {
-    return model::make_stage<model::Network>(layers, activation);
+  if (std::ranges::any_of(kinds, [](Activation kind) { return kind != Activation::identity; })) {
+    return model::make_stage<model::Network>(layers, std::move(kinds));
   }
   std::vector<Stage> steps;
   for (const DenseLayer& layer : layers) steps.push_back(model::as_affine(layer));

@@ -137,7 +137,7 @@ class Run:
         return without_duplicates(evaluate, self.background, rows, self.options, self.width)
 
     def mixer(self, rows: Rows) -> Mixer:
-        return rows.mixer(self.background.rows, self.background.column_players, self.threads)
+        return self.model.mixer(rows, self.background, self.threads)
 
     def _evaluate(
         self, plan: Plan, count: int, mix: Mixer, origin: Origin, advice: str | None = MIXED_ROWS

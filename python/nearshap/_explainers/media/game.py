@@ -18,13 +18,17 @@ from numpy.typing import NDArray
 
 from nearshap._core import engine as core
 from nearshap._core import model_rules as rules
+from nearshap._core.gradients import GradientJob
 from nearshap._data import Background, Cells
 from nearshap._engine import Choice, Outputs, Request, explain_each, results
-from nearshap._engine.jobs import check_budget, references_of
+from nearshap._engine.jobs import Job, check_budget, references_of
 from nearshap._explainers.blackbox.repeats import warn_of_noise
+from nearshap._explainers.media.gradients import ImageControl
+from nearshap._explainers.media.patches import Patches
 from nearshap._explainers.media.scorer import Report, Scorer
 from nearshap._explainers.media.subject import Mixes, Subject
 from nearshap._results.explanation import Explanation
+from nearshap._results.methods import GRADIENTS
 from nearshap._support.chunks import Chunk
 from nearshap._support.types import Floats
 from nearshap._weighting.neighbourhood import Neighbourhood
@@ -63,6 +67,7 @@ class Play:
     method, output = "sampling", "model output"
     choice: Choice
     noise: rules.ModelNoise | None = None
+    _control: ImageControl | None = None
 
     def __init__(
         self,
@@ -119,20 +124,25 @@ class Play:
             self.subject, np.full((count, len(self.subject.names)), whole), np.arange(count)
         )
 
-    def start(self, whole: Floats, references: Floats, choice: Choice) -> None:
+    def start(self, whole: Floats, references: Floats, choice: Choice, scorer: Scorer) -> None:
         """Takes the model's `(K,)` outputs for the input and `(references, K)` for the rest."""
         self.choice, self.columns = choice, choice.columns(whole)
-        weighting = self._variants.core
-        population = core.Population(
+        table, weighting, row = (
             references_of(self.background),
-            weighting,
-            references[:, self.columns],
-            self._options.steering_outputs,
+            self._variants.core,
+            self._row.cells(),
         )
-        outputs = whole[np.newaxis, self.columns]
-        self._job = core.Job(
-            population, weighting, self._row.cells(), outputs, self._options, self._threads
-        )
+        references, outputs = references[:, self.columns], whole[np.newaxis, self.columns]
+        self._job: Job
+        if scorer.is_module and isinstance(self.subject, Patches) and self._variants.over == "all":
+            control = ImageControl(self.subject, scorer, self.columns, self.background.cells.values)
+            job = partial(GradientJob, table, weighting, references, row, outputs)
+            self._control = control
+            if (steps := control.steps(job, self._options)) is not None:
+                self._job, self.method = steps, GRADIENTS
+                return
+        population = core.Population(table, weighting, references, self._options.steering_outputs)
+        self._job = core.Job(population, weighting, row, outputs, self._options, self._threads)
 
     def next(self) -> Mixes | None:
         """The model rows of the next step, or None once there are no more."""
@@ -141,10 +151,7 @@ class Play:
         if count is None:
             self.finished = True
             return None
-        row = self.subject.references  # the input's number among the sources of cells
-        sources = self._job.batch(0, count).sources(row)
-        references = np.minimum(sources.min(axis=0), row - 1).astype(np.intp)
-        return Mixes(self.subject, np.ascontiguousarray((sources == row).T), references)
+        return Mixes.of(self.subject, self._job.batch(0, count))
 
     def absorb(self, outputs: Floats) -> None:
         self._job.absorb(outputs[:, self.columns])
@@ -160,6 +167,7 @@ class Play:
 
     def explanation(self) -> Explanation:
         arrays = self._job.results()
+        self.model_rows += self._control.model_rows if self._control else 0
         if self.choice.is_top:
             arrays["chosen_outputs"] = np.array([self.columns])
         e = results.explanation(self, self._row, self._variants, self._request, arrays)
@@ -237,7 +245,8 @@ class Call:
             references = of_hidden[play] if play in hidden else self._shared[subject.form]
             if subject.shares_references:
                 self._shared[subject.form] = of_hidden[play] = references
-            play.start(of_wholes[play][0], references, self._scorer.choose(self._outputs))
+            choice = self._scorer.choose(self._outputs)
+            play.start(of_wholes[play][0], references, choice, self._scorer)
         return {
             play: [(wholes[play], of_wholes[play]), (play.unmixed(whole=False), of_hidden[play])]
             for play in plays

@@ -85,6 +85,16 @@ class Patches:
         scale, numbers = self._scale(neighbourhood), cells.astype(np.float64)
         return np.sqrt([self._patch_sums(((numbers - each) / scale) ** 2) for each in self._stack])
 
+    def guesses(self, gradients: NDArray[np.float32], references: NDArray[np.intp]) -> Floats:
+        """What each patch adds to first order, from `(rows, outputs, cells)` gradients."""
+        gaps = self._picture.cells.ravel().astype(np.float32) - self._stack[references]
+        changes = (gradients * gaps[:, np.newaxis]).reshape(-1, gaps.shape[1])
+        return np.reshape([self._patch_sums(each) for each in changes], (*gradients.shape[:2], -1))
+
+    @property
+    def cell_count(self) -> int:
+        return self._picture.cells.size
+
     def _patch_sums(self, cells: NDArray[Any]) -> Floats:
         runs = np.add.reduceat(cells, self._run_starts, dtype=np.float64)
         return np.asarray(np.bincount(self._run_players, runs), dtype=np.float64)

@@ -12,6 +12,7 @@ from nearshap._engine import Choice, Outputs
 from nearshap._explainers.media.subject import Mixes
 from nearshap._explainers.media.transformers import AllScores, is_pipeline
 from nearshap._explainers.model import Model
+from nearshap._explainers.model.pytorch import module_of
 from nearshap._results.provenance import Provenance
 from nearshap._support.types import Floats
 
@@ -36,7 +37,7 @@ class Scorer(Model):
         self._given_names = None if output_names is None else [str(n) for n in output_names]
         self._labels = None if pipeline is None else pipeline.labels
         self._shape: tuple[int, ...] | None = None
-        self.provenance = Provenance.of(model)
+        self.provenance, self.is_module = Provenance.of(model), module_of(model) is not None
 
     def choose(self, outputs: Outputs) -> Choice:
         """Reads `outputs=`. The model must have been called."""

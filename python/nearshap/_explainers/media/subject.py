@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshap._core.batch import Batch
 from nearshap._support.types import Flags, Floats
 from nearshap._weighting.neighbourhood import Neighbourhood
 
@@ -60,6 +61,11 @@ class Mixes:
     subject: Subject
     kept: Flags
     references: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, subject: Subject, batch: Batch) -> Self:
+        row = subject.references  # the input's number among the sources of cells
+        return cls(subject, np.ascontiguousarray((batch.sources(row) == row).T), batch.pairs()[1])
 
     def __len__(self) -> int:
         return len(self.kept)

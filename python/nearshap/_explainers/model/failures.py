@@ -7,6 +7,7 @@ import numpy as np
 
 from nearshap._data.containers import kind_of
 from nearshap._data.reading import read
+from nearshap._explainers.model.pytorch import Tensors
 
 Result = TypeVar("Result")
 
@@ -55,6 +56,8 @@ def shown(batch: Any) -> str:
     """The one row of a batch, for a message."""
     if isinstance(batch, list):
         return f"{batch[0]!r:.300}"
+    if isinstance(batch, Tensors):
+        return " and ".join(map(shown, batch.inputs))
     if kind_of(batch) == "sparse" or len(batch.shape) != 2:
         return f"one of shape {tuple(batch.shape[1:])}"
     rows = read(batch, "the batch")

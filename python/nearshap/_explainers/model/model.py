@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshap._core import model_rules as rules
-from nearshap._data import Rows
+from nearshap._data import Background, Rows
 from nearshap._data.containers import kind_of
+from nearshap._data.rows import Mixer
 from nearshap._data.summary import table_of
 from nearshap._data.tensors import is_tensor
 from nearshap._explainers.model import dispatch, failures, pytorch
@@ -90,6 +91,8 @@ class Model:
         returned = self._call(batch)
         if self._layout is None:
             self._layout = Layout.of(returned, count, origin)
+            # A network's activations may be far larger than its rows, and are what fills the cache.
+            self._least_row_bytes = max(self._least_row_bytes, self._watch.largest_bytes // count)
         outputs = self._layout.flatten(returned, count, origin)
         check_outputs(outputs, origin)
         return outputs
@@ -100,6 +103,19 @@ class Model:
             return dispatch.resolved(self._function(batch))
         with self._watch.evaluating():
             return dispatch.resolved(self._function(batch))
+
+    def mixer(self, rows: Rows, background: Background, threads: int) -> Mixer:
+        """What writes the batches in which `rows` are mixed with references."""
+        arguments = background.rows, background.column_players, threads
+        if isinstance(self._function, pytorch.ModuleCall):
+            return self._function.mixer(rows, *arguments) or rows.mixer(*arguments)
+        return rows.mixer(*arguments)
+
+    def with_tensors(self, batch: object, prepare: Callable[[Any], Any]) -> object:
+        """For a PyTorch module: its result, with each input passed through `prepare` first."""
+        assert isinstance(self._function, pytorch.ModuleCall)
+        with self._watch.evaluating():
+            return self._function(batch, prepare)
 
     def differentiate(
         self, batch: object, positions: Sequence[int], gradients: NDArray[np.float32]

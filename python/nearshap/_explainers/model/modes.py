@@ -13,9 +13,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, ClassVar, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 from weakref import WeakSet
 
+from nearshap._data.tensors import is_tensor
 from nearshap._support.versions import older_than
 from nearshap._support.warnings import NoisyModelWarning, warn
 
@@ -101,15 +103,30 @@ def is_compiled(module: "Module") -> bool:
     return "_orig_mod" in module._modules or module._compiled_call_impl is not None
 
 
-_call: ContextVar[tuple[Hold, set[str]] | None] = ContextVar("nearshap_call", default=None)
+@dataclass
+class _Call:
+    """What one call of a model has shown so far.
+
+    Attributes:
+        layers: as from `Hold.add`.
+        largest_bytes: the size of the largest tensor on the CPU that any module was given.
+    """
+
+    hold: Hold
+    layers: set[str]
+    largest_bytes: int = 0
 
 
-def _before_forward(module: "Module", _: object) -> None:
+_call: ContextVar[_Call | None] = ContextVar("nearshap_call", default=None)
+
+
+def _before_forward(module: "Module", inputs: tuple[Any, ...]) -> None:
     if sys.modules["torch"].compiler.is_compiling() or (call := _call.get()) is None:
         return
-    hold, layers = call
-    if module not in hold.seen or _is_training(module):
-        layers |= hold.add([module])
+    if module not in call.hold.seen or _is_training(module):
+        call.layers |= call.hold.add([module])
+    if inputs and is_tensor(first := inputs[0]) and first.is_cpu:
+        call.largest_bytes = max(call.largest_bytes, first.numel() * first.element_size())
 
 
 def _register_hook() -> AbstractContextManager[object]:
@@ -147,7 +164,12 @@ class Watch:
 
     Compiled code calls no hooks. So the first call runs uncompiled, and later ones begin by
     holding the modules that it showed.
+
+    Attributes:
+        largest_bytes: as in `_Call`, for the last one.
     """
+
+    largest_bytes = 0
 
     def __init__(self, given: "Module | None", *, warns: bool = True) -> None:
         self._given = [] if given is None else [given]
@@ -173,8 +195,9 @@ class Watch:
                 hold.add(ran)
             if not self._compiled:  # a compiled module warns of any global hook
                 settings.enter_context(_hooked)
-            settings.callback(_call.reset, _call.set((hold, layers)))
+            settings.callback(_call.reset, _call.set(call := _Call(hold, layers)))
             yield
+        self.largest_bytes = call.largest_bytes
         if ran is None:
             inner = {part for module in hold.seen for part in module.children()}
             self._ran = WeakSet(hold.seen - inner)

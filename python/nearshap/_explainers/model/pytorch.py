@@ -4,15 +4,18 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshap._data import Rows
 from nearshap._data.containers import kind_of
 from nearshap._data.dtypes import NUMERIC, with_nan
 from nearshap._data.reading import read
+from nearshap._data.rows import Mixer
 from nearshap._data.summary import table_of
 from nearshap._data.tensors import from_tensor, is_tensor, like
 from nearshap._explainers.model.inputs import Inputs, holds_integers
@@ -163,6 +166,13 @@ def _on_tensor(function: Callable[[Any], object], example: "Tensor", batch: Any)
         return function(like(batch, example))
 
 
+@dataclass(frozen=True)
+class Tensors:
+    """A batch that is ready for the module: a tensor for each of its inputs."""
+
+    inputs: list["Tensor"]
+
+
 class ModuleCall:
     """Calls a module, or a method of one, on any table of numbers, without recording gradients.
 
@@ -182,54 +192,77 @@ class ModuleCall:
         self._inputs, self._example, self._integers = inputs, example, integers
         # By the kind of batch: the dtypes that worked, or None for the table as it is.
         self._found: dict[object, Dtypes | None] = {}
+        # The last background, where the module then was, and the tensors made for it.
+        self._references: tuple[Rows, object, list[Tensor]] | None = None
 
-    def __call__(self, batch: Any) -> object:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_references": None}
+
+    def __call__(
+        self, batch: Any, prepare: Callable[["Tensor"], "Tensor"] = lambda tensor: tensor
+    ) -> object:
         import torch
 
         with torch.no_grad():
-            return self._apply(batch, lambda tensor: tensor)
+            return self._apply(batch, prepare)
 
     def differentiate(
         self, batch: Any, positions: Sequence[int], gradients: NDArray[np.float32]
     ) -> Floats:
-        """Some of the outputs. Fills the `(rows, positions, columns)` gradients; 0 for integers."""
-        import torch
+        """As `autograd.differentiate`."""
+        from nearshap._explainers.model.autograd import differentiate
 
-        inputs: list[Tensor] = []
+        spans = [slice(None)] if self._inputs is None else self._inputs.spans
+        return differentiate(partial(self._apply, batch), spans, positions, gradients)
 
-        def tracked(tensor: "Tensor") -> "Tensor":
-            inputs.append(tensor.requires_grad_(tensor.is_floating_point()))
-            return tensor.clone()  # which the module may overwrite
+    def mixer(
+        self, rows: Rows, references: Rows, column_players: NDArray[np.uint32], threads: int
+    ) -> Mixer | None:
+        """Mixes the very tensors that the module takes; None until it has taken such rows."""
+        from nearshap._explainers.model.devices import TensorMixer
 
-        with torch.inference_mode(False), torch.enable_grad():
-            result = self._apply(batch, tracked)
-            # Any before these belong to tries of other dtypes.
-            inputs = inputs[-len(self._inputs or [0]) :]
-            spans = [slice(None)] if self._inputs is None else self._inputs.spans
-            floats = [(x, span) for x, span in zip(inputs, spans, strict=False) if x.requires_grad]
-            if not (isinstance(result, torch.Tensor) and result.requires_grad and floats):
-                raise TypeError("its result is no one tensor that autograd traces to its inputs")
-            outputs = result.reshape(len(gradients), -1)[:, list(positions)]
-            if len(floats) < len(spans):
-                gradients.fill(0)
-            for k in range(len(positions)):
-                found = torch.autograd.grad(
-                    outputs[:, k].sum(),
-                    [x for x, _ in floats],
-                    retain_graph=True,
-                    materialize_grads=True,
-                )
-                for slopes, (_, span) in zip(found, floats, strict=True):
-                    gradients[:, k, span] = from_tensor(slopes).reshape(len(gradients), -1)
-        return from_tensor(outputs).astype(np.float64)
+        place = placement(self._module)
+        if self._references is None or self._references[:2] != (references, place):
+            self._references = references, place, self._tensors(references)
+        own, others = self._tensors(rows), self._references[2]
+        if not own or [x.dtype for x in own] != [x.dtype for x in others]:
+            return None
+        spans = [slice(None)] if self._inputs is None else self._inputs.spans
+        mixers = [
+            TensorMixer(x, r, column_players[span], threads)
+            for x, r, span in zip(own, others, spans, strict=True)
+        ]
+        return lambda batch: Tensors([mix(batch) for mix in mixers])
 
-    def _apply(self, batch: Any, prepare: Callable[["Tensor"], "Tensor"]) -> object:
-        """Calls the function, with each tensor that is made for it passed through `prepare`."""
+    def _tensors(self, rows: Rows) -> list["Tensor"]:
         import torch
 
         device, floats = placement(self._module)
-        ready = is_tensor(batch) and (batch.device, batch.dtype) == (device, floats)
-        if ready or (cells := _numbers(batch)) is None:
+        table = rows.model_input() if len(rows) and device is not None else None
+        if table is None or kind_of(table) == "sparse" or (cells := _numbers(table)) is None:
+            return []
+        parts, dtypes, whole = self._parts(cells)
+        chosen = self._found.get((dtypes, whole, floats), ())
+        if chosen is None and self._example is not None and self._example.device == device:
+            chosen = (like(cells[:0], self._example).dtype,)
+        if not chosen:
+            return []
+        return [
+            torch.from_numpy(part).to(device=device, dtype=dtype)
+            for part, dtype in zip(parts, chosen, strict=True)
+        ]
+
+    def _apply(self, batch: Any, prepare: Callable[["Tensor"], "Tensor"]) -> object:
+        """Calls the function, with each tensor that it gets passed through `prepare`."""
+        import torch
+
+        keywords = None if self._inputs is None else self._inputs.keywords
+        if isinstance(batch, Tensors):
+            return called(self._function, keywords, list(map(prepare, batch.inputs)))
+        device, floats = placement(self._module)
+        if is_tensor(batch) and (batch.device, batch.dtype) == (device, floats):
+            return self._function(prepare(batch))
+        if (cells := _numbers(batch)) is None:
             return self._function(batch)
         given = batch if is_tensor(batch) else self._example
         if device is None and given is not None:
@@ -248,7 +281,6 @@ class ModuleCall:
                     prepare(torch.from_numpy(part).to(device=device, dtype=dtype, copy=trying))
                     for part, dtype in zip(parts, chosen, strict=True)
                 ]
-                keywords = None if self._inputs is None else self._inputs.keywords
                 result = called(self._function, keywords, tensors)
             self._found[kind] = chosen
             return result

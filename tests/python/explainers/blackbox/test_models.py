@@ -172,7 +172,7 @@ def test_a_model_gets_tensors_if_the_background_is_one(kind):
     X, background = normal(0, 3, 4).astype("float32"), normal(1, 30, 4).astype("float32")
     expected = kind(lambda rows: module(torch.from_numpy(rows)), background)(X)
     explainer = pickle.loads(pickle.dumps(kind(module, torch.from_numpy(background))))
-    np.testing.assert_array_equal(explainer(torch.from_numpy(X)).values, expected.values)
+    np.testing.assert_allclose(explainer(torch.from_numpy(X)).values, expected.values, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["sampling", "kernel"])

@@ -1,0 +1,3 @@
+from benchmarks.gradients import main
+
+main()
