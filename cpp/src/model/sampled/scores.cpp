@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "model/exact/closed_form.hpp"
+#include "model/sampled/stand_ins.hpp"
 #include "model/stages/compose.hpp"
 #include "model/stages/trees.hpp"
 
@@ -42,19 +43,7 @@ Stage collect_heads(const Stage& stage, IndexSpan columns, std::vector<Part>& he
   return stages::side_by_side(std::move(tails), width);
 }
 
-// The median of the cells that are not missing.
-double typical_cell(ConstMatrix features, std::uint32_t column) {
-  std::vector<double> cells;
-  for (std::size_t l = 0; l < features.rows; ++l) {
-    if (!std::isnan(features(l, column))) cells.push_back(features(l, column));
-  }
-  if (cells.empty()) return std::numeric_limits<double>::quiet_NaN();
-  const auto middle = cells.begin() + std::ssize(cells) / 2;
-  std::ranges::nth_element(cells, middle);
-  return *middle;
-}
-
-// The trees that fit `share` of the limits, with any derived column held at a typical cell.
+// The trees that fit `share` of the limits, with stand-ins for splits on derived columns.
 std::optional<Stage> some_trees(const Part& head, const Background& background, double share) {
   const Trees& trees = *as<Trees>(head.stage);
   const Ensemble& ensemble = trees.ensemble();
@@ -68,13 +57,9 @@ std::optional<Stage> some_trees(const Part& head, const Background& background, 
     if (squares > share * kMostSquaredLeaves || cells > share * kMostTreeReferences) break;
     excerpt.trees.push_back(t);
   }
-  for (const std::uint32_t j : trees.used_inputs()) {
-    if (background.is_derived(head.columns[j])) {
-      excerpt.held[j] = typical_cell(background.features, head.columns[j]);
-    }
-  }
+  find_stand_ins(ensemble, head.columns, background, excerpt);
   if (excerpt.trees.empty()) return {};
-  if (excerpt.trees.size() == ensemble.trees() && excerpt.held.empty()) return head.stage;
+  if (excerpt.trees.size() == ensemble.trees() && excerpt.stand_ins.empty()) return head.stage;
   EnsembleSum some(trees.inputs(), trees.outputs());
   some.add(ensemble, first_indices(trees.inputs()), Affine::identity(trees.outputs()), &excerpt);
   return stages::trees(some.ensemble());

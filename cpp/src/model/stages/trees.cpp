@@ -43,7 +43,7 @@ struct EnsembleSum::Arrays {
     sizes.push_back(std::ssize(nodes));
     first_output.push_back(static_cast<std::int32_t>(first));
     for (std::size_t place = 0; place < nodes.size(); ++place) {
-      const auto at = static_cast<std::int32_t>(past_held(tree, place));
+      const auto at = static_cast<std::int32_t>(past_settled(tree, place));
       const Ensemble::Node& node = nodes[static_cast<std::size_t>(at)];
       const bool leaf = node.leaf();
       left.push_back(leaf ? -1 : at + 1);
@@ -53,6 +53,13 @@ struct EnsembleSum::Arrays {
       missing_left.push_back(node.missing_left);
       const bool by_set = !leaf && node.split() == Split::in_set;
       threshold.push_back(by_set ? add_set(*tree.ensemble, node) : node.threshold);
+      if (const StandIn* other = stand_in(tree, node)) {
+        column.back() = static_cast<std::int32_t>(columns[*other->input]);
+        threshold.back() = other->threshold;
+        split.back() = Split::at_most;
+        missing_left.back() = false;
+        if (other->reversed) std::swap(left.back(), right.back());
+      }
       values.resize(values.size() + width);
       for (std::size_t v = 0; leaf && v < tree.outputs.size(); ++v) {
         for (const auto [k, factor] : tree.outputs[v]) {
@@ -62,14 +69,17 @@ struct EnsembleSum::Arrays {
     }
   }
 
-  // A split on a held input gives its place to the child that it leads to.
-  static std::size_t past_held(const Tree& tree, std::size_t at) {
+  static const StandIn* stand_in(const Tree& tree, const Ensemble::Node& node) {
+    if (!tree.excerpt) return nullptr;
+    const auto found = tree.excerpt->stand_ins.find(&node);
+    return found == tree.excerpt->stand_ins.end() ? nullptr : &found->second;
+  }
+
+  // A split that sends all rows one way gives its place to the child that it leads to.
+  static std::size_t past_settled(const Tree& tree, std::size_t at) {
     const auto nodes = tree.ensemble->nodes(tree.number);
-    while (tree.excerpt && !nodes[at].leaf()) {
-      const auto held = tree.excerpt->held.find(nodes[at].column);
-      if (held == tree.excerpt->held.end()) break;
-      at += tree.ensemble->goes_left(nodes[at], held->second) ? 1 : nodes[at].right;
-    }
+    for (const StandIn* other; (other = stand_in(tree, nodes[at])) && !other->input;)
+      at += other->reversed ? nodes[at].right : 1;
     return at;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "model/stages/affine.hpp"
 #include "nearshap/tree_evaluator.hpp"
@@ -12,10 +13,17 @@ class EnsembleSum {
  public:
   EnsembleSum(std::size_t inputs, std::size_t outputs) : inputs_(inputs), intercept_(outputs) {}
 
-  // Part of an ensemble: some of its trees, in which some inputs are held at fixed cells.
+  // In place of a split: cells of `input` up to `threshold` go left, or right if it is `reversed`.
+  // With no input, all rows go that way.
+  struct StandIn {
+    std::optional<std::uint32_t> input;
+    double threshold;
+    bool reversed;
+  };
+  // Part of an ensemble: some of its trees, in which some splits are replaced.
   struct Excerpt {
     Indices trees;
-    std::map<std::uint32_t, double> held;
+    std::map<const Ensemble::Node*, StandIn> stand_ins;
   };
 
   // Adds `mix` of the outputs of an ensemble that reads these columns. It must outlive the sum, as
