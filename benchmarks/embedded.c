@@ -1,6 +1,8 @@
 /* Times single-row calls from C, on one thread: nearshap's, and the contribution call of LightGBM
  * or of XGBoost. benchmarks/embedded.py builds and runs it.
  *
+ * With the library "none" it times nearshap alone.
+ *
  * Arguments: library model-file tree-file rows-file values-file rows columns calls */
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>
@@ -82,6 +84,7 @@ static double by_xgboost(const double* row, double* out) {
 }
 
 static Explain* load_peer(const char* library, const char* path) {
+  if (strcmp(library, "none") == 0) return NULL;
   if (strcmp(library, "LightGBM") == 0) {
     int iterations;
     CHECK(LGBM_BoosterCreateFromModelfile(path, &iterations, &booster));
@@ -113,7 +116,7 @@ int main(int argc, char** argv) {
 
   /* Each side explains one row untimed, and then every row once. */
   Explain* const sides[] = {by_nearshap, load_peer(argv[1], argv[2])};
-  for (size_t side = 0; side < 2; ++side) {
+  for (size_t side = 0; side < 2 && sides[side]; ++side) {
     sides[side](rows + (count - 1) * columns, out);
     for (size_t i = 0; i < count; ++i) {
       out[columns + 1] = sides[side](rows + i * columns, out);

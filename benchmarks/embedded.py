@@ -1,4 +1,4 @@
-"""One row at a time from C: a saved TreeExplainer beside LightGBM's and XGBoost's own calls.
+"""One row at a time from C: trees beside their libraries' own calls, and a Pipeline beside Python.
 
 It needs the installed C library in build/release, which `make install-c` puts there.
 """
@@ -14,8 +14,10 @@ import numpy as np
 import xgboost
 
 import nearshap as ns
-from benchmarks.helpers.measure import print_table, relative_error, rounded
-from benchmarks.helpers.workloads import Workload, workload
+from benchmarks.helpers.measure import print_table, relative_error, rounded, timed
+from benchmarks.helpers.workloads import Array, Workload, workload
+from benchmarks.pipeline import adult, fit
+from nearshap._explainers.saved.reading import load_model
 
 _PREFIX = Path("build/release").resolve()
 _REFERENCES, _ROWS, _CALLS = 2_000, 5_000, 1_000_000
@@ -33,25 +35,54 @@ def compiled(folder: Path) -> Path:
     return program
 
 
-def race(program: Path, load: Workload, library: str, fitted: Any, calls: int) -> list[object]:
-    """After the timed calls come `calls` more, over which the memory is watched."""
+def from_c(program: Path, library: str, X: Array, calls: int) -> tuple[Array, list[str]]:
+    """Runs the program on the files beside it.
+
+    Gives each side's values, base value and microseconds for each row, and the peaks of memory.
+    """
     model, trees, rows, values = map(program.with_name, ("model.json", "trees", "rows", "values"))
-    X = np.ascontiguousarray(load.test[:_ROWS])
-    (fitted.booster_ if library == "LightGBM" else fitted).save_model(model)
-    explainer = ns.TreeExplainer(fitted, load.background(_REFERENCES))
-    explainer.save(trees)
     X.tofile(rows)
     arguments = [program, library, model, trees, rows, values, *X.shape, calls]
     # XGBoost's wheel has no file under the library's own name, so a search would not find it.
     environment = {**os.environ, "LD_PRELOAD": ":".join(libraries())}
     peaks = subprocess.check_output([str(argument) for argument in arguments], env=environment)
     memory = [f"{int(kibibytes) / 1024:.1f}" for kibibytes in peaks.split()] or ["", ""]
-    ours, theirs = np.fromfile(values).reshape(2, len(X), -1)
+    return np.fromfile(values).reshape(-1, len(X), X.shape[1] + 2), memory
+
+
+def race(program: Path, load: Workload, library: str, fitted: Any, calls: int) -> list[object]:
+    """After the timed calls come `calls` more, over which the memory is watched."""
+    X = np.ascontiguousarray(load.test[:_ROWS])
+    (fitted.booster_ if library == "LightGBM" else fitted).save_model(
+        program.with_name("model.json")
+    )
+    explainer = ns.TreeExplainer(fitted, load.background(_REFERENCES))
+    explainer.save(program.with_name("trees"))
+    (ours, theirs), memory = from_c(program, library, X, calls)
     e = explainer(X)
     assert relative_error(ours[:, :-2], e.values) < 1e-12
     assert relative_error(theirs[:, :-1].sum(1), e.predictions) < 1e-5
     own, peer = (np.percentile(side[:, -1], [50, 99]) for side in (ours, theirs))
     return [library, *own, *peer, *map(rounded, peer / own), *memory]
+
+
+def beside_python(program: Path) -> None:
+    frame, target = adult()
+    pipeline = fit(frame, list(frame.select_dtypes(exclude="number")), target, 100)
+    explainer, rows = ns.Explainer(pipeline, frame, threads=1), frame[:_ROWS]
+    explainer.save(program.with_name("trees"))
+    coded = load_model(program.with_name("trees"))._columns.encode(
+        explainer._background.align(rows)
+    )
+    (ours,), _ = from_c(program, "none", coded, 0)
+    explainer(frame[-100:])
+    e, seconds = timed(lambda: explainer(rows, progress=False))
+    own, batch = float(ours[:, -1].mean()), 1e6 * seconds / len(rows)
+    header = ["C, mean µs", "p99", "Python's batch, µs a row", "C / Python", "Difference"]
+    slowest, gap = float(np.percentile(ours[:, -1], 99)), relative_error(ours[:, :-2], e.values)
+    assert gap < 1e-9
+    title = f"The Adult Pipeline's probability, one thread, {len(frame):,} references"
+    print_table(title, header, [[own, slowest, batch, rounded(own / batch), gap]])
 
 
 def main() -> None:
@@ -63,6 +94,7 @@ def main() -> None:
             race(program, load, "LightGBM", load.fitted, _CALLS),
             race(program, load, "XGBoost", booster, 0),
         ]
+        beside_python(program)
     times = [f"{side} {kind} µs" for side in ("nearshap", "Peer") for kind in ("median", "p99")]
     memory = [f"Peak MiB by call {calls:,}" for calls in (_CALLS // 100, _CALLS)]
     header = ["Trees and peer", *times, "Median speed-up", "p99 speed-up", *memory]

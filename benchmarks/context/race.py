@@ -53,7 +53,10 @@ def _captum(name: str, game: Callable[[Any], Array], passes: int, seed: int) -> 
 def _shapiq(name: str, game: Callable[[Any], Array], passes: int, seed: int) -> Any:
     from shapiq import approximator
 
-    options = {"KernelSHAP": {"pairing_trick": True}, "ProxySHAP": {"index": "SV", "max_order": 1}}
+    options: dict[str, dict[str, Any]] = {
+        "KernelSHAP": {"pairing_trick": True},
+        "ProxySHAP": {"index": "SV", "max_order": 1},
+    }
     estimator = getattr(approximator, name)(SOURCES, random_state=seed, **options.get(name, {}))
     result = estimator.approximate(passes, game)
     return [result[(j,)] for j in range(SOURCES)]

@@ -41,7 +41,7 @@ def _flat(network: nn.Module, background: Tensor, image: Tensor) -> tuple[Any, A
     @torch.no_grad()
     def predict(rows: Any) -> Any:
         images = torch.from_numpy(rows).float().reshape(-1, *image.shape[1:])
-        return torch.cat([network(part) for part in images.split(1024)])[:, 0].numpy()
+        return torch.cat([network(part) for part in torch.split(images, 1024)])[:, 0].numpy()
 
     np.random.seed(0)  # noqa: NPY002 (shap draws from the global generator)
     return predict, background.flatten(1).numpy(), image.flatten(1).numpy()

@@ -60,7 +60,7 @@ def _cost(network: nn.Module, table: Tensor, rows: int, method: Any) -> tuple[st
         return explainer(table[:rows], seed=seed, progress=False)
 
     (one, other), seconds = timed(lambda: (run(0), run(1)))
-    return one.method, seconds * float(np.square(one.values - other.values).sum())
+    return str(one.method), seconds * float(np.square(one.values - other.values).sum())
 
 
 def main(quick: bool) -> None:

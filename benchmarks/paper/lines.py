@@ -1,6 +1,7 @@
 """Figures 4b, 5 and 6: Smoothed and Neighbourhood SHAP for models of one feature."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import norm
@@ -38,7 +39,8 @@ def smoothing_errors(rows: int, seed: int = 0) -> dict[str, Array]:
     """Mean squared errors for f(x) = x, whose true value is x: unsmoothed, then at `SMOOTHING`."""
     rng = np.random.default_rng(seed)
     X, backgrounds = rng.normal(size=(rows, 1)), rng.normal(size=(rows, 100, 1))
-    own = ns.concat([ns.Explainer(identity, b)(x) for x, b in zip(X, backgrounds, strict=True)])
+    each = (ns.Explainer(identity, b)(x) for x, b in zip(X, backgrounds, strict=True))
+    own = ns.concat(replace(e, background_fingerprint=None, model_fingerprint=None) for e in each)
     shared = [ns.Explainer(identity, background)(X) for background in backgrounds[:20]]
 
     def errors(e: ns.Explanation, offset: bool) -> Array:

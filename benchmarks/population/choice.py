@@ -7,10 +7,8 @@ from typing import Literal, NamedTuple
 import nearshap as ns
 from benchmarks.helpers.measure import print_table, rounded, timed
 from benchmarks.population.workloads import Workload
-from nearshap._engine import Request
-from nearshap._explainers.asking.functions import is_plain
+from nearshap._engine import DEFAULT_TOL, Request
 from nearshap._explainers.blackbox.game import BlackBox
-from nearshap._explainers.explainer import DEFAULT_TOL
 from nearshap._support.chunks import chunks
 from nearshap._weighting.variants import Variants
 
@@ -44,7 +42,7 @@ def extrapolated_cost(
     game = explainer._game
     assert isinstance(game, BlackBox)
     if learn == "auto":
-        game.learn_where_it_pays(estimator=not is_plain(work.black_box))
+        game.learn_where_it_pays()
     X, marginal = game.background.align(work.rows(rows)), Variants.of(game.background, None)
     run, starting = timed(lambda: game.start(X, marginal, Request(tol=DEFAULT_TOL, progress=False)))
     before, done, seconds = run.model_rows, 0, 0.0

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nearshap._data.labels import listed
-from nearshap._explainers.asking.functions import function_for
+from nearshap._explainers.asking.functions import Output, function_for
 from nearshap._explainers.explainer import Explainer
 from nearshap._explainers.saved.reading import load_model
 from nearshap._explainers.tree_explainer import TreeExplainer
@@ -109,7 +109,7 @@ def _explainer(options: argparse.Namespace) -> Explainer:
         return model
     if options.background is None:
         raise ValueError("a model needs --background, such as the file of its training rows")
-    output = options.explained or "auto"
+    output: Output = options.explained or "auto"
     background = _background(options, model, function_for(model, output).names)
     return Explainer(
         model, background, output=output, outputs=options.label, threads=options.threads

@@ -76,9 +76,12 @@ def lookup(table: ArrayLike) -> Stage:
 def network(
     weights: Sequence[ArrayLike],
     biases: Sequence[ArrayLike],
-    activation: Literal["relu", "tanh", "logistic", "identity"],
+    activation: str,
 ) -> Stage:
-    """Dense layers, each (inputs, units), with the activation after all but the last."""
+    """Dense layers, each (inputs, units), with the activation after all but the last.
+
+    It is one name, such as "relu", or one for each of those layers, parted by commas.
+    """
 
 _Kernel: TypeAlias = Literal[
     "rbf", "laplacian", "polynomial", "sigmoid", "matern", "rational_quadratic"

@@ -9,6 +9,10 @@ from nearshap._results.provenance import Provenance
 from nearshap._support.options import integer, positive, seed_value
 from nearshap._weighting.variants import Variants
 
+# An estimator's accuracy if the call sets none. Chosen: a row's leading values are then sure to
+# about two digits, which is as far as a background of some thousand rows determines them.
+DEFAULT_TOL = 0.02
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:

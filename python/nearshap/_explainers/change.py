@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from nearshap import _engine as engine
 from nearshap._core.questions import weighted_means
 from nearshap._data import Column, Groups, Rows, Summary, Table
-from nearshap._engine import Game, Keep, Outputs, Request
+from nearshap._engine import DEFAULT_TOL, Game, Keep, Outputs, Request
 from nearshap._explainers.asking.functions import Output
-from nearshap._explainers.explainer import DEFAULT_TOL, Explainer
+from nearshap._explainers.explainer import Explainer
 from nearshap._explainers.questions.evaluation import Evaluation
 from nearshap._explainers.questions.whole import WholeTable, sampled, weights_for, whole_request
 from nearshap._explainers.readable.game import ReadableGame

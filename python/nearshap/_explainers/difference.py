@@ -7,12 +7,11 @@ from typing import Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from nearshap._data import Background, Column, Groups, Summary, Table
-from nearshap._engine import Outputs
+from nearshap._engine import DEFAULT_TOL, Outputs
 from nearshap._explainers.asking.asked import AskedModel
 from nearshap._explainers.asking.classes import Wanted
 from nearshap._explainers.asking.functions import Output, function_for
 from nearshap._explainers.base import model_name
-from nearshap._explainers.explainer import DEFAULT_TOL
 from nearshap._explainers.one_call import explain, own_background
 from nearshap._explainers.questions.two_models import Difference, Member
 from nearshap._results.explanation import Explanation

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from nearshap import _engine as engine
 from nearshap._data import Background, Column, Groups, Rows, Summary, Table
 from nearshap._data.kept import Keep, key_list, parted
-from nearshap._engine import Game, Outputs, Request
+from nearshap._engine import DEFAULT_TOL, Game, Outputs, Request
 from nearshap._explainers.asking.asked import AskedModel
 from nearshap._explainers.asking.classes import Wanted
 from nearshap._explainers.asking.functions import Output, StandIn, function_for, is_plain
@@ -47,9 +47,6 @@ Result = TypeVar("Result")
 # Makes the game of a call from that of the model's output.
 Wrap: TypeAlias = Callable[[Game], Game]
 
-# An estimator's accuracy if the call sets none. Chosen: a row's leading values are then sure to
-# about two digits, which is as far as a background of some thousand rows determines them.
-DEFAULT_TOL = 0.02
 _ONLY_FOR_LOSSES = "y= and loss= are for each row's own loss; add output='loss'"
 
 

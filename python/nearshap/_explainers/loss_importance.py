@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nearshap._data import Background, Column, Groups, Rows, Summary, Table
-from nearshap._engine import Game, Request
+from nearshap._engine import DEFAULT_TOL, Game, Request
 from nearshap._explainers.asking.functions import Output
-from nearshap._explainers.explainer import DEFAULT_TOL, Explainer
+from nearshap._explainers.explainer import Explainer
 from nearshap._explainers.one_call import own_background
 from nearshap._explainers.questions.evaluation import Evaluation
 from nearshap._explainers.questions.losses import Loss, RowLosses

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from nearshap._data import Column, Groups, Summary, Table
 from nearshap._data.kept import Keep, key_list, parted
 from nearshap._data.reading import read
-from nearshap._engine import Outputs
+from nearshap._engine import DEFAULT_TOL, Outputs
 from nearshap._explainers.asking.functions import Output
-from nearshap._explainers.explainer import DEFAULT_TOL, Explainer, learn_where_it_pays
+from nearshap._explainers.explainer import Explainer, learn_where_it_pays
 from nearshap._explainers.model import pytorch
 from nearshap._explainers.questions.losses import Loss
 from nearshap._results.explanation import Explanation

@@ -34,7 +34,7 @@ class Provenance:
         parts = _parameters(getattr(owner, "model", owner)) if numbers is None else [numbers]
         coarse = [_coarse(part) for part in parts]
         return cls(
-            f"{module}.{named.__qualname__}",  # type: ignore[attr-defined]
+            f"{module}.{named.__qualname__}",
             version and str(version),
             digest_of("model", coarse) if coarse else None,
         )

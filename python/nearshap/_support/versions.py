@@ -9,6 +9,7 @@ from functools import cache
 OLDEST = {
     "catboost": ("catboost", "1.2.1"),
     "dask": ("dask", "2025.1.0"),
+    "joblib": ("joblib", "1.3.0"),
     "lightgbm": ("lightgbm", "4.0.0"),
     "matplotlib": ("matplotlib", "3.8.0"),
     "narwhals": ("narwhals", "2.0.0"),
@@ -27,6 +28,8 @@ OLDEST = {
     "tqdm": ("tqdm", "4.60.0"),
     "xgboost": ("xgboost", "2.0.0"),
 }
+# Only for a causal model, whose cache is read. A pipeline of texts or images may be of any version.
+OLDEST_TRANSFORMERS = "5.0.0"
 
 
 @cache

@@ -123,6 +123,7 @@ class KernelExplainer(Explainer):
     @or_shap
     def shap_values(
         self,
+        /,
         X: Any,
         nsamples: int | str = "auto",
         l1_reg: str | float | None = False,
@@ -197,14 +198,14 @@ class SamplingExplainer(KernelExplainer):
 
     @or_shap
     def shap_values(  # type: ignore[override]
-        self, X: Any, nsamples: int | str = "auto", *, silent: bool = False, **options: Any
+        self, /, X: Any, nsamples: int | str = "auto", *, silent: bool = False, **options: Any
     ) -> Floats:
         """As `KernelExplainer`'s. The model may be given two rows for each of `nsamples`."""
         warn_of_unknown(options, (*_IDLE_IN_CALL, "min_samples_per_feature", "l1_reg"))
         return self._values(Given(X, self._labels), nsamples, False, silent)
 
     @or_shap
-    def __call__(self, X: Any, y: Any = None, nsamples: int = 2000) -> Any:  # type: ignore[override]
+    def __call__(self, X: Any, y: Any = None, nsamples: int = 2000) -> Any:
         """The same values, as a `shap.Explanation`. As in shap, it has one base value for all."""
         given = Given(X, self._labels)
         explanation = given.explanation(self._values(given, nsamples, False, False), 0.0, None)

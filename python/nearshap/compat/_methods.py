@@ -74,7 +74,7 @@ def _read(function: Any, background: Any, options: dict[str, Any]) -> native.Exp
     if name == "predict" and classes is not None and len(classes):
         return None  # labels
     # shap keeps both of two classes' probabilities.
-    both = name == "predict_proba" and np.shape(classes) == (2,)
+    both = name == "predict_proba" and np.asarray(classes).shape == (2,)
     outputs = [str(label) for label in np.asarray(classes)] if both else None
     explainer = native.Explainer(model, background, outputs=outputs, **options)
     return None if explainer.route.name == "sampling" else explainer

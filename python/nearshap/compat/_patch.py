@@ -61,7 +61,7 @@ def patch() -> AbstractContextManager[object]:
             return scope
         scope.callback(unpatch)
         classes = {name: getattr(shap, name) for name in _METHODS}
-        changes = [
+        changes: list[tuple[type, str, object]] = [
             (kind, method, _asking_twin(kind, method))
             for name, kind in classes.items()
             for method in _METHODS[name]
@@ -109,6 +109,7 @@ def _remembering(kind: type) -> Method:
                 twin = _twin(self, kind)
                 if isinstance(twin, Handover):
                     vars(self).update({name: vars(twin)[name] for name in _TREE_ATTRIBUTES})
+                    vars(self).pop("model", None)  # which `shap.Explainer` set before it chose
                     _unread[self] = construct
                     return
         with by_shap():
@@ -159,9 +160,13 @@ def _asking_twin(kind: type, name: str) -> Method:
             cause = str(twin)
         else:
             try:
-                return twins(twin, *arguments, **options)
+                answer = twins(twin, *arguments, **options)
             except LackingError as lack:
                 cause = str(lack)
+            else:
+                if kind.__name__ == "TreeExplainer":  # whose first base value shap also corrects
+                    self.expected_value = twin.expected_value
+                return answer
         if self not in _warned:
             _warned.add(self)
             warn_of_handover(kind.__name__, cause)
@@ -199,7 +204,9 @@ def _read_now(explainer: object) -> bool:
     with _lock, by_shap():
         if (construct := _unread.pop(explainer, None)) is not None:
             arguments, options = vars(explainer)[_ARGUMENTS]
+            base_value = vars(explainer)["expected_value"]
             construct(explainer, *arguments, **options)
+            vars(explainer)["expected_value"] = base_value
         return construct is not None
 
 

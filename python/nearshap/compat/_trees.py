@@ -190,10 +190,11 @@ class TreeExplainer(Explainer):
         if self._transform is None:
             return self._ours(table_of(background)[:1]).base_values[0]
         scores = self._ours(table_of(background)).predictions.reshape(-1, 1)
-        mean = partial(_mean, self._transform, scores, background_of(self._ours).weights)
+        for_label = partial(_mean, self._transform, scores, background_of(self._ours).weights)
         if self.model_output == "log_loss":
-            return mean
-        return np.array([1 - mean(0.0), mean(0.0)]) if self._doubled else mean(0.0)
+            return for_label
+        mean = for_label(0.0)
+        return np.array([1 - mean, mean]) if self._doubled else mean
 
 
 def _mean(transform: Transform, scores: Floats, weights: Floats, label: float) -> Any:

@@ -111,10 +111,12 @@ def test_either_librarys_summary_is_accepted(module):
     assert e.feature_names == list(FRAME)
 
 
-def test_shaps_grouped_data_is_refused():
-    grouped = shap.utils._legacy.DenseData(DATA, ["p", "q"], [[0, 1], [2, 3, 4]])
-    with pytest.raises(ValueError, match="groups="):
-        compat.KernelExplainer(interacting, grouped)
+def test_shaps_grouped_data_goes_to_shap():
+    groups = [np.array([0, 1]), np.array([2, 3, 4])]
+    grouped = shap.utils._legacy.DenseData(DATA[:5], ["p", "q"], groups)
+    with pytest.warns(ns.NearshapWarning, match="takes over"):
+        explainer = compat.KernelExplainer(interacting, grouped)
+    assert np.allclose(explainer.expected_value, interacting(DATA[:5]).mean(0))
 
 
 def test_sparse_rows_stay_sparse():

@@ -10,12 +10,14 @@ import joblib
 import numpy as np
 import pytest
 import shap
+import xgboost
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from shap import TreeExplainer as ImportedBefore
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeRegressor
 
 import nearshap as ns
 import reference
@@ -200,3 +202,24 @@ def test_values_need_no_shap(kind, monkeypatch):
     monkeypatch.setitem(sys.modules, "shap", None)
     values = getattr(compat, kind)(three_way, B).shap_values(ROWS)
     assert_allclose(values, reference.shapley(three_way, ROWS, B), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [xgboost.XGBClassifier, xgboost.XGBRFClassifier])
+def test_the_base_value_fits_the_values_even_once_shap_has_read_the_trees(kind):
+    table = np.random.default_rng(0).normal(size=(100, 4))
+    model = kind(n_estimators=5, subsample=0.5).fit(table, table[:, 0] > 0.5)
+    with compat.patch():
+        explainer = shap.TreeExplainer(model)
+        values = explainer.shap_values(table)
+        assert explainer.model.trees
+    margins = model.predict(table, output_margin=True)
+    np.testing.assert_allclose(explainer.expected_value + values.sum(1), margins, atol=1e-5)
+
+
+def test_a_tree_explainer_that_shaps_front_door_chose_can_hand_over():
+    table = np.random.default_rng(0).normal(size=(30, 4))
+    model = DecisionTreeRegressor(max_depth=3).fit(table, table[:, 0] * table[:, 1])
+    expected = shap.Explainer(model).shap_values(table, approximate=True)
+    with compat.patch(), pytest.warns(ns.NearshapWarning, match="approximate"):
+        found = shap.Explainer(model).shap_values(table, approximate=True)
+    np.testing.assert_array_equal(found, expected)

@@ -263,9 +263,10 @@ def test_spark_takes_a_routed_estimator_and_names_each_rows_top_output(spark):
     fitted = GradientBoostingClassifier(n_estimators=2).fit(rows, np.digitize(rows.hours, [-1, 0]))
     explainer = ns.Explainer(fitted, rows, outputs="top")
     source = spark.createDataFrame(rows[:6].assign(id=range(6)))
-    lazy = ns.distributed.explain_spark(explainer, source, keep="id")
+    lazy = ns.distributed.explain_spark(explainer, source, keep="id", reasons=1)
     result = pd.DataFrame(lazy.collect(), columns=lazy.columns).sort_values("id")
-    np.testing.assert_array_equal(result.filter(regex="^value_"), explainer(rows[:6]).values)
+    expected = explainer(rows[:6].assign(id=range(6)), keep="id").to_frame(reasons=1)
+    assert result.to_dict("list") == expected.to_dict("list")
     assert result["output"].tolist() == fitted.predict(rows[:6]).astype(str).tolist()
 
 

@@ -4,6 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn import ensemble, linear_model, neighbors
 from sklearn.pipeline import make_pipeline
 
@@ -43,3 +44,12 @@ def test_each_row_names_its_top_output():
     found = lazy.compute(scheduler="sync")["output"]
     assert found.tolist() == model.predict(rows).tolist()
     assert found.nunique() > 1
+
+
+def test_dask_gives_the_columns_of_a_full_frame():
+    explainer = ns.Explainer(make_pipeline(by_columns(), BOOSTER).fit(FRAME, Y > 0), FRAME[:30])
+    rows = FRAME[:8].assign(id=range(8))
+    table = dd.from_pandas(rows, npartitions=2)
+    lazy = ns.distributed.explain_dask(explainer, table, keep="id", reasons=2)
+    expected = explainer(rows, keep="id").to_frame(reasons=2)
+    assert_frame_equal(lazy.compute(scheduler="sync"), expected, check_dtype=False)

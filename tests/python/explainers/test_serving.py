@@ -15,6 +15,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import nearshap as ns
@@ -216,3 +220,24 @@ def test_record_batches_stream_as_parquet_readers_give_them():
     explainer = ns.Explainer(model, frame[:10])
     parts = explainer.iter(pa.table(frame).to_batches(15), budget=500)
     assert_same(ns.concat(parts).values, explainer(frame, budget=500).values)
+
+
+@pytest.mark.parametrize("change", ["step", "parameter", "model"])
+def test_a_request_to_an_unchanged_pipeline_does_not_call_it(change):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    columns = make_column_transformer((StandardScaler(), ["a", "b"]), remainder="passthrough")
+    trees = GradientBoostingRegressor(n_estimators=5)
+    pipeline = make_pipeline(columns, trees).fit(frame, frame.prod(axis=1))
+    explainer = ns.Explainer(pipeline, frame)
+    one, all_rows = explainer(frame.iloc[0].to_dict()), explainer(frame)
+    assert one.model_rows == 0 < all_rows.model_rows
+    np.testing.assert_allclose(one.values[0], all_rows.values[0], atol=1e-12)
+    scaler = columns.named_transformers_["standardscaler"]
+    if change == "step":
+        scaler.partial_fit(frame[["a", "b"]] + 3)
+    elif change == "parameter":
+        scaler.mean_ = scaler.mean_ + 1
+    else:
+        trees.fit(frame.to_numpy(), frame["a"])
+    with pytest.raises(ValueError, match="changed"):
+        explainer(frame.iloc[0].to_dict())

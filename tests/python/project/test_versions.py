@@ -12,11 +12,11 @@ from scipy import sparse
 
 import nearshap as ns
 from explainers import fitted_trees
-from nearshap._support.versions import OLDEST, older_than
+from nearshap._support.versions import OLDEST, OLDEST_TRANSFORMERS, older_than
 
 ROOT = Path(__file__).parents[3]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-VERSIONS = dict(OLDEST.values())
+VERSIONS = dict(OLDEST.values()) | {"transformers": OLDEST_TRANSFORMERS}
 TABLE = np.eye(3)
 
 
@@ -25,12 +25,12 @@ def parts(requirement):
     return name, relation, ".".join([*version.split("."), "0", "0"][:3])
 
 
-def test_make_test_oldest_pins_every_oldest_version_but_pytorchs():
+def test_make_test_oldest_pins_every_oldest_version():
     group = [
         parts(each) for each in PROJECT["dependency-groups"]["oldest"] if isinstance(each, str)
     ]
     pinned = {name: version for name, relation, version in group if relation == "=="}
-    assert pinned | {"torch": VERSIONS["torch"]} == VERSIONS
+    assert pinned == VERSIONS
 
 
 def test_every_requirement_asks_for_its_oldest_version():

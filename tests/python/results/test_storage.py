@@ -26,6 +26,7 @@ from explanations import CONTAINERS, assert_same, made_up, people
 FILES = Path(__file__).parent / "files"
 # What an explainer records today, and version 1 did not.
 RECORD = ("method", "seed", "neighbourhood", "version", "background_size", "background_fingerprint")
+RECORD += ("model_class", "model_version", "model_fingerprint")
 
 # The clocks go back between the first two, which both read 02:30.
 ZONED = pd.to_datetime(["2024-10-27 00:30Z", "2024-10-27 01:30Z", None]).tz_convert("Europe/Paris")

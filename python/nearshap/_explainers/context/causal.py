@@ -162,7 +162,8 @@ class CausalModel:
         score changes with the shape of its pass, by up to some tenths.
         """
         return (
-            type(cache) is DynamicCache
+            isinstance(cache, DynamicCache)
+            and type(cache) is DynamicCache
             and not self._by_length
             and all(
                 type(layer) is DynamicLayer

@@ -21,7 +21,7 @@ from nearshap._explainers.model import MOST_CONCURRENCY, awaiting
 from nearshap._results.explanation import Explanation
 from nearshap._results.provenance import Provenance
 from nearshap._support.options import integer, thread_limit
-from nearshap._support.versions import is_instance
+from nearshap._support.versions import OLDEST_TRANSFORMERS, is_instance, older_than
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -176,6 +176,8 @@ def _language_model(
     if tokenizer is not None and not hasattr(tokenizer, "added_tokens_decoder"):
         raise TypeError(f"tokenizer must be one of transformers'; got a {type(tokenizer).__name__}")
     if is_instance(model, "torch.nn", "Module") and hasattr(model, "config"):
+        if older_than("transformers", OLDEST_TRANSFORMERS):
+            raise ImportError(f"ContextExplainer needs transformers {OLDEST_TRANSFORMERS} or later")
         from nearshap._explainers.context.causal import CausalModel
 
         if tokenizer is None:

@@ -90,7 +90,7 @@ class DeepExplainer(BaseExplainer):
         )
         super().__init__(references, threads)
         self._name: str = model_name(module)
-        self._provenance = Provenance.of(module)
+        self._provenance: Provenance = Provenance.of(module)
         self._inputs: Inputs = inputs
         self._game: DeepShap = DeepShap(
             network=Network(module, inputs.keywords, head),

@@ -17,7 +17,7 @@ class _Embeddings(TorchFunctionMode):
     """Keeps the ids and the vectors of each lookup, and has autograd follow the vectors."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.lookups: list[tuple[Tensor, Tensor]] = []
 
     def __torch_function__(
@@ -79,7 +79,7 @@ def differentiate(
                 gradients[:, k, span] = from_tensor(slopes).reshape(count, -1)
             for slopes, lookup, match in zip(found[len(floats) :], lookups, matches, strict=True):
                 places, columns = match
-                np.add.at(gradients[:, k], (..., columns), _secants(*lookup, slopes)[:, places])
+                np.add.at(gradients[:, k].T, columns, _secants(*lookup, slopes)[:, places].T)
     return from_tensor(outputs).astype(np.float64)
 
 
@@ -91,7 +91,7 @@ def _as_table(result: object, count: int) -> Tensor:
 
 def _differences(tensor: Tensor) -> Tensor:
     """Each row less its complement."""
-    return tensor - tensor.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+    return tensor - torch.unflatten(tensor, 0, (-1, 2)).flip(1).flatten(0, 1)
 
 
 def _columns_of(ids: Tensor, inputs: Sequence[Tensor]) -> tuple[list[int], list[int]]:

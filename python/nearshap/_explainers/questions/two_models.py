@@ -73,6 +73,8 @@ class _Differing(Function):
 class Difference(StandIn, AlreadyRead):
     """What `Explainer` takes for the first model less the second."""
 
+    provenance = None
+
     def __init__(self, first: Member, second: Member) -> None:
         self._members = first, second
         kinds = {first.output, second.output} - {"model output"}

@@ -12,9 +12,8 @@ from nearshap._data import Background, Rows
 from nearshap._data.background import MOST_SPARSE_CELLS, checked_weights
 from nearshap._data.labels import by_row
 from nearshap._data.sparse import SparseRows
-from nearshap._engine import Choice, Game, Keep, Request
+from nearshap._engine import DEFAULT_TOL, Choice, Game, Keep, Request
 from nearshap._engine.jobs import drive, references_of
-from nearshap._explainers.explainer import DEFAULT_TOL
 from nearshap._explainers.questions.evaluation import Evaluation
 from nearshap._results.explanation import Explanation
 from nearshap._support.chunks import Chunk

@@ -68,7 +68,7 @@ class ReadableGame:
 
     @cached_property
     def _trust(self) -> Trust:
-        return Trust(self.target)
+        return Trust(self.target, self._features)
 
     @cached_property
     def core(self) -> core.ModelExplainer:

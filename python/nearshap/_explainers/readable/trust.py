@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearshap._data import Rows
+from nearshap._explainers.pipelines.unwrap import unwrap
+from nearshap._explainers.readable.features import Features
 from nearshap._explainers.readable.readers.trees import only_model
 from nearshap._explainers.readable.target import Target
 from nearshap._explainers.trees.readers.structure import Split
@@ -17,35 +19,56 @@ _MOST_ROWS = 16
 
 
 class Trust:
-    """A reading of one library's trees, with no steps, is a whole copy of the model.
+    """A reading of one library's trees is a whole copy of them, and scikit-learn's own steps run.
 
-    Once it has passed a check, it holds for plain finite numbers for as long as the model is not
-    fitted again. A library gives its attributes new objects when it fits, or else adds rounds.
+    Once it has passed a check, it holds for finite features for as long as nothing is fitted again.
+    A library gives its attributes new objects when it fits, or else adds rounds.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, features: Features | None = None) -> None:
+        """A model with steps is trusted only if its `features` are given, and so stay the same."""
         self._model = target.model.function.model
         self._state: list[object] = []
-        read = only_model(target.reading)
+        self._rounds: int | None = None
+        read, self._has_steps = only_model(target.reading), bool(target.reading.sources[0].steps)
+        self._references = None
+        if features and features.row_wise and not (features.users or features.teams):
+            self._references = features.background.rows
         self._applies = (
             read is not None
             and read.link is not None
-            and not target.reading.sources[0].steps
+            and (not self._has_steps or self._references is not None)
             and not np.any(read.trees.split == Split.IN_SET)
         )
+        self._final = unwrap(self._model).final if self._applies else None
 
     def renew(self) -> None:
         """Call it when a check has passed."""
-        if self._applies and (rounds := _rounds(self._model)) is not None:
-            self._state = [rounds, *vars(self._model).values()]
+        if self._applies and (rounds := _rounds(self._final)) is not None:
+            self._rounds, self._state = rounds, self._held(self._model)
 
     def covers(self, rows: Rows, features: Floats) -> bool:
-        dtype, known = rows.number_dtype, self._state
-        if not known or len(rows) > _MOST_ROWS or dtype is None or dtype.kind != "f":
+        if not self._state or len(rows) > _MOST_ROWS or not self._are_plain(rows):
             return False
-        held = list(vars(self._model).values())
-        same = len(held) == len(known) - 1 and all(map(operator.is_, held, known[1:]))
-        return same and _rounds(self._model) == known[0] and bool(np.isfinite(features).all())
+        held = self._held(self._model)
+        same = len(held) == len(self._state) and all(map(operator.is_, held, self._state))
+        return same and _rounds(self._final) == self._rounds and bool(np.isfinite(features).all())
+
+    def _are_plain(self, rows: Rows) -> bool:
+        """Floats; or, for steps, in the very dtypes that were checked."""
+        if self._has_steps and self._references is not None:
+            return rows.recast(self._references) is self._references
+        return rows.number_dtype is not None and rows.number_dtype.kind == "f"
+
+    def _held(self, part: object) -> list[object]:
+        """An object, with the attributes of every estimator in it down to the final one."""
+        if part is self._final:
+            return [part, *vars(part).values()]
+        if isinstance(part, list | tuple):
+            return [each for item in part for each in self._held(item)]
+        if hasattr(part, "get_params"):
+            return [part, *self._held(list(vars(part).values()))]
+        return [part]
 
 
 def _rounds(model: Any) -> int | None:

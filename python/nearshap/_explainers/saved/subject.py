@@ -66,9 +66,8 @@ class Subject:
             if last is None and any(
                 library_name(step) == "SplineTransformer" for s in strands for step, _ in s.steps
             ):
-                raise unsavable(
-                    "a SplineTransformer step before trees"
-                )  # whose rules need monotone steps
+                # The rules for trees need monotone steps.
+                raise unsavable("a Pipeline's SplineTransformer step before trees")
             ruled.append(source)
             finishing.append(identity(len(strands)) if last is None else last)
             columns += [strand.column for strand in strands]

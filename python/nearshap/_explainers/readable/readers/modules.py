@@ -43,7 +43,7 @@ _RESHAPINGS = {"flatten", "view", "reshape", "squeeze", "unsqueeze", "contiguous
 _RESHAPINGS |= {"float", "to", "detach"}
 # These tell of a tensor's form, and nothing of its numbers.
 _QUESTIONS = {"size", "dim", "len", "numel", "is_floating_point", "is_contiguous"}
-_QUESTIONS |= {"shape", "ndim", "dtype", "device", "requires_grad"}
+_QUESTIONS |= {"shape", "ndim", "dtype", "device", "is_cpu", "element_size", "requires_grad"}
 # Weights above this do not fit the nearest large cache, and PyTorch's own kernels then do better.
 _MOST_WEIGHTS = 2**20
 
@@ -80,7 +80,7 @@ class _Chain(TorchFunctionMode):
     """
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.steps: list[tuple[str, *tuple[Any, ...]]] = []
         self.obstacle: str | None = None
         self.passed: list[Tensor] = []

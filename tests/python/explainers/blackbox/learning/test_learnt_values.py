@@ -122,7 +122,12 @@ def test_the_logit_link_gains_too(surrogate):
     explainer = ns.Explainer(probability, BACKGROUND, link="logit")
     true = shapley(probability, X[:16], BACKGROUND, link="logit")
     fast = explainer.learn(budget=12_000, surrogate=surrogate)
-    e, before = (each(X[:16], budget=600) for each in (fast, explainer))
+    # One seed's ratio of real to reported errors varies by a sixth.
+    seeds, true = range(4), np.tile(true, (4, 1))
+    e, before = (
+        ns.concat(each(X[:16], budget=600, seed=seed) for seed in seeds)
+        for each in (fast, explainer)
+    )
     assert error(e, true) < 0.75 * error(before, true)
     assert_honest(e, true)
     np.testing.assert_allclose(e.values.sum(1), true.sum(1), atol=1e-9)
