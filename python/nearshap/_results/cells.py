@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshap._data import Background
-from nearshap._data.containers import Positions, take_columns
+from nearshap._data import Background, Rows
+from nearshap._data.containers import Positions, kind_of, take_columns
 from nearshap._data.frames.rows import FrameRows
+from nearshap._data.reading import read
 from nearshap._results.fields import Fields
 from nearshap._results.indexing import pick_features, pick_rows
 from nearshap._support.types import Flags, Floats
@@ -97,8 +98,7 @@ class FeatureCells:
         """A feature's cells as the user gave them, as objects; None for a missing one."""
         column = int(self._columns[feature])
         if column >= 0:
-            cells = self._table.rows.column(column)
-            return np.where(cells.missing(), np.array(None), cells.objects())
+            return _originals(self._table.rows, column)
         if not self.known[feature]:
             return np.full(len(self.numbers), None)
         return np.array(self._column_names, dtype=object)[self.numbers[:, feature].astype(np.intp)]
@@ -108,11 +108,28 @@ class FeatureCells:
         return [self.label(j, number) for j, number in enumerate(self.numbers[row])]
 
 
+def _originals(table: Rows, column: int) -> NDArray[Any]:
+    cells = table.column(column)
+    return np.where(cells.missing(), np.array(None), cells.objects())
+
+
+def originals_at(e: Fields, rows: Positions, features: Positions) -> NDArray[Any]:
+    """`cells_at` for the cells as the user gave them. A frame with no groups needs no encoding."""
+    ungrouped = np.array_equal(e.column_players, np.arange(len(e.feature_names)))
+    if not (ungrouped and kind_of(e.data) in ("pandas", "polars", "pyarrow")):
+        return cells_at(e, rows, features, FeatureCells.originals)
+    table, found = read(e.data, "the explained rows"), np.full(len(rows), None)
+    for feature in np.unique(features).tolist():
+        at = np.flatnonzero(features == feature)
+        found[at] = _originals(table, feature)[rows[at]]
+    return found
+
+
 def cells_at(
     e: Fields,
     rows: Positions,
     features: Positions,
-    read: Callable[[FeatureCells, int], NDArray[Any]] = FeatureCells.originals,
+    of: Callable[[FeatureCells, int], NDArray[Any]],
 ) -> NDArray[Any]:
     """The cell of each of `features` in the matching one of `rows`, which are in order."""
     found = np.full(len(rows), None)
@@ -125,7 +142,7 @@ def cells_at(
         cells = FeatureCells(pick_features(pick_rows(e, slice(start, start + step)), wanted))
         for j in range(len(wanted)):
             at = first + np.flatnonzero(places == j)
-            found[at] = read(cells, j)[rows[at] - start]
+            found[at] = of(cells, j)[rows[at] - start]
     return found
 
 

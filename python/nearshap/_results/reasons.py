@@ -7,7 +7,7 @@ import numpy as np
 from nearshap._data.containers import Positions
 from nearshap._data.labels import check_unique
 from nearshap._results import intervals
-from nearshap._results.cells import cells_at
+from nearshap._results.cells import originals_at
 from nearshap._results.display import selects
 from nearshap._results.fields import Fields
 from nearshap._results.indexing import Output, flat, one_output
@@ -82,7 +82,7 @@ def _columns(e: Fields, k: int, sign: Sign, level: float) -> dict[str, Any]:
         "row": rows,
         "rank": ranks + 1,
         "feature": np.array(e.feature_names, dtype=str)[features],
-        "cell": cells_at(e, rows, features),
+        "cell": originals_at(e, rows, features),
         "value": flat(e, e.values)[rows, features],
         "error": flat(e, e.standard_error)[rows, features],
         "certain": found.certain[rows, ranks],

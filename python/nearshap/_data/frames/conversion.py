@@ -61,9 +61,14 @@ def convert(
 
 
 def _fit_as_they_are(cells: Plain, references: Plain) -> bool:
-    """Whether they are numbers of the references' very dtype, with none missing."""
+    """Whether none is missing, and they are numbers of the references' very dtype, or like text."""
     dtype = cells.values.dtype
-    return dtype == references.values.dtype and dtype.kind in NUMERIC and not cells.missing().any()
+    if dtype != references.values.dtype or cells.missing().any():
+        return False
+    if dtype.kind != "O":
+        return dtype.kind in NUMERIC
+    holds_text = any(type(cell) is str for cell in references.values)
+    return holds_text and all(type(cell) is str and cell.isascii() for cell in cells.values)
 
 
 def telling_rows(column: Plain) -> NDArray[np.intp]:

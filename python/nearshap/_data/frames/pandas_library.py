@@ -50,7 +50,8 @@ class Pandas(Library):
         return frame.index
 
     def with_index(self, frame: Any, index: Any) -> Any:
-        return frame.set_axis(pd.RangeIndex(len(frame)) if index is None else index)
+        index = pd.RangeIndex(len(frame)) if index is None else index
+        return frame if frame.index.identical(index) else frame.set_axis(index)
 
     def take(self, frame: Any, rows: Selection) -> Any:
         return frame.iloc[rows] if isinstance(rows, slice) else frame.take(rows)

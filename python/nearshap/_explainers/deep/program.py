@@ -153,6 +153,16 @@ def difference(x: Tensor, r: Tensor, dtype: torch.dtype) -> Tensor:
     return x - r if x.is_floating_point() else (x.long() - r.long()).to(dtype)
 
 
+def leading_to(variables: set[Variable], steps: list[Step]) -> list[Step]:
+    """The steps that any of these variables depends on, in their order."""
+    needed, found = set(variables), []
+    for step in reversed(steps):
+        if step.output in needed:
+            needed.update(step.inputs)
+            found.append(step)
+    return found[::-1]
+
+
 class Program:
     """The steps that lead from the inputs to the output. It holds no state between runs."""
 
@@ -181,10 +191,7 @@ class Program:
 
     def sources(self, variables: set[Variable]) -> list[bool]:
         """For each input, whether any of `variables` depends on it."""
-        needed = set(variables)
-        for step in reversed(self.steps):
-            if step.output in needed:
-                needed.update(step.inputs)
+        needed = variables.union(*(step.inputs for step in leading_to(variables, self.steps)))
         return [variable in needed for variable in self.inputs]
 
     def forward(self, inputs: Sequence[Tensor]) -> Activations:

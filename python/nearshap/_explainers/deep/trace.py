@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nearshap._explainers.deep import layers  # noqa: F401  (registers its lowerings)
+from nearshap._explainers.deep.fusion import fused
 from nearshap._explainers.deep.linear import Linear, Reshape
 from nearshap._explainers.deep.lowering import LOWERINGS
 from nearshap._explainers.deep.operators import Refused, has_step, step_kind
@@ -86,7 +87,7 @@ class Recorder(TorchDispatchMode):
                 "the module's output does not follow from its inputs by PyTorch operators; "
                 "nearshap.Explainer explains any model"
             )
-        return Program(inputs, self._steps, output, self._dtype)
+        return Program(inputs, fused(self._steps, output, self._dtype), output, self._dtype)
 
     def varies(self, value: Any) -> bool:
         return isinstance(value, Tensor) and _storage(value) in self._writes and value.numel() > 0

@@ -352,3 +352,24 @@ def test_queries_with_every_key_masked_keep_values_in_proportion(fused):
     e = ns.DeepExplainer(Function(attend), background)(X)
     assert_adds_up(e, Function(attend), X, background, 1e-5)
     assert np.abs(e.values).max() < 5
+
+
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.MaxPool2d(3, 2, 1), nn.AdaptiveMaxPool2d(2)])
+@pytest.mark.parametrize("relu", [nn.Identity(), nn.ReLU(inplace=True)], ids=repr)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"stride": (2, 1), "padding": (0, 3)}, {"stride": 2, "padding": 1}, {"dilation": 2}],
+    ids=str,
+)
+def test_fused_pooling_gives_what_the_separate_rules_give(pool, relu, options, monkeypatch):
+    norm = nn.BatchNorm2d(5)
+    norm.running_var = torch.linspace(0.5, 2, 5)
+    layers = nn.Conv2d(3, 5, (3, 2), **options), norm, relu, pool, nn.Conv2d(5, 2, 1)
+    module = seeded(nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1), nn.Flatten())).float()
+    X, background = randn(3, 3, 11, 8).float(), randn(4, 3, 11, 8, seed=1).float()
+    background[0, :, :6] = X[0, :, :6]  # so that some windows do not move
+    found = ns.DeepExplainer(module, background)(X).values
+    monkeypatch.setattr("nearshap._explainers.deep.trace.fused", lambda steps, *_: steps)
+    expected = ns.DeepExplainer(module, background)(X).values
+    assert expected.any()
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
