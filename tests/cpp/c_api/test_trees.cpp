@@ -46,6 +46,7 @@ TEST(c_trees_give_pythons_values_for_a_probability) { check_against_python("1-pr
 TEST(c_trees_give_pythons_values_with_no_background) { check_against_python("1-paths", false); }
 TEST(c_trees_give_pythons_values_for_float32_steps) { check_against_python("2-float32", true); }
 TEST(c_gives_pythons_values_for_a_vote_of_three_families) { check_against_python("2-vote", true); }
+TEST(c_gives_pythons_values_for_catboosts_categories) { check_against_python("2-catboost", true); }
 
 TEST(c_trees_describe_themselves_and_refuse_bad_input) {
   Trees trees;

@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 import nearshap as ns
 import reference
 from nearshap import compat
+from nearshap._support.versions import older_than
 
 X = np.random.default_rng(0).normal(size=(60, 5))
 Y = X[:, 0] * X[:, 1] * X[:, 2] + X[:, 3]
@@ -139,6 +140,7 @@ def test_explainers_keep_shaps_attributes_and_files(calls):
     assert_allclose(pickle.loads(content).shap_values(ROWS), values, atol=1e-9)
 
 
+@pytest.mark.skipif(older_than("shap", "0.47"), reason="it gave no such warning")
 def test_shap_still_refuses_and_warns_as_it_did(calls):
     with compat.patch():
         with pytest.warns(FutureWarning, match="interventional"):
@@ -155,7 +157,7 @@ def test_what_nearshap_lacks_goes_to_shap_with_one_warning(calls):
         with compat.patch(), warnings.catch_warnings(record=True, action="always") as seen:
             explainer = module.TreeExplainer(FOREST)
             for _ in range(2):
-                assert_allclose(explainer(ROWS, approximate=True).values, expected)
+                assert_allclose(explainer.shap_values(ROWS, approximate=True), expected)
         assert ["approximate" in str(each.message) for each in seen] == [True]
 
 

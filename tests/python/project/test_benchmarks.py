@@ -20,7 +20,7 @@ from benchmarks import NAMES
     ],
 )
 def test_a_quick_run_prints_its_table(name, tmp_path, monkeypatch, capsys):
-    if name == "networks":
+    if name in ("networks", "gradients"):
         pytest.importorskip("captum")
     if name == "questions":
         pytest.importorskip("sage")

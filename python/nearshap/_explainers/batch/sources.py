@@ -198,16 +198,18 @@ def _type_of(background: Background, j: int) -> pa.DataType:
 
 
 def _texts(cells: pa.ChunkedArray, levels: Sequence[str]) -> pa.ChunkedArray:
-    """A text that the background holds stays, even "NA". Others lose space that hides one."""
+    """A text that the background holds stays, even "NA". Another may be one in disguise.
+
+    It may have space round it, or its accents as characters of their own, as macOS writes them.
+    """
     known = pa.array(levels, pa.string())
     is_known = compute.is_in(cells, known)
     if compute.all(is_known).as_py():
         return cells
     bare = compute.utf8_trim_whitespace(cells)
     others = compute.if_else(compute.is_in(bare, pa.array(_MISSING)), None, cells)
-    return compute.if_else(
-        is_known, cells, compute.if_else(compute.is_in(bare, known), bare, others)
-    )
+    places = compute.index_in(*(compute.utf8_normalize(each, "NFD") for each in (bare, known)))
+    return compute.if_else(is_known, cells, compute.coalesce(known.take(places), others))
 
 
 def in_parts(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:

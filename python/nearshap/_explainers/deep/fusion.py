@@ -81,7 +81,8 @@ def fused(steps: list[Step], output: Variable, dtype: torch.dtype) -> list[Step]
         return makers.get(step.inputs[0]) if alone and step.inputs[0].dtype == dtype else None
 
     def joined(pool: MaxPool) -> Step:
-        scalings, step = [], before(pool)
+        scalings: list[Step] = []
+        step = before(pool)
         while isinstance(step, Scaled) and step.inputs[0].shape == step.output.shape:
             scalings, step = [step, *scalings], before(step)
         if isinstance(step, Convolution) and PooledConvolution.takes(step, pool):

@@ -61,6 +61,12 @@ class Words:
         # Counts the places where words part, by a space or by a piece that is no part of a word.
         self._spaces = np.cumsum(self._gaps != "")
         self._marks = np.cumsum(~(self._starts_word & self._ends_word))
+        self._marks_before, self._breaks = np.roll(self._marks, 1), np.cumsum(self._is_layout)
+        # Each piece hidden and shown, first with no space before it and then with one.
+        spaces = self._gaps.copy()
+        spaces[(spaces == "") & (mask is None)] = " "
+        hidden = np.full(len(pieces), mask or "", dtype=object)
+        self._forms = np.array([hidden, self._pieces, spaces + hidden, spaces + self._pieces])
 
     def content(self) -> bytes:
         return self.text.encode(errors="surrogatepass")
@@ -78,10 +84,8 @@ class Words:
     def mix(self, kept: Flags, references: NDArray[np.intp]) -> NDArray[np.object_]:
         shown = np.ones((len(kept), len(self._pieces)), dtype=bool)
         shown[:, self._plays] = kept
-        parts = np.empty((*shown.shape, 2), dtype=object)
-        parts[..., 0] = self._closed_gaps(shown) if self._mask is None else self._gaps
-        parts[..., 1] = np.where(shown, self._pieces, np.array(self._mask or "", dtype=object))
-        rows = parts.reshape(len(kept), -1).tolist()
+        spaced = self._spaced(shown) if self._mask is None else True
+        rows = self._forms[shown + 2 * spaced, np.arange(shown.shape[1])].tolist()
         return np.array([self._lead + "".join(row) + self._tail for row in rows], dtype=object)
 
     def batch(self, mixes: NDArray[np.object_]) -> list[str]:
@@ -90,8 +94,8 @@ class Words:
     def fields(self) -> dict[str, Any]:
         return text_fields(self.text, self._spans)
 
-    def _closed_gaps(self, shown: Flags) -> NDArray[Any]:
-        """The space before each piece once the hidden ones are removed.
+    def _spaced(self, shown: Flags) -> Flags:
+        """Whether each piece has a space before it once the hidden ones are removed.
 
         A piece keeps its own. If it has none, it gets one where the removed stretch held a space,
         or where removing a mark would run two words together. Layout always stays, and a
@@ -103,8 +107,6 @@ class Words:
         previous[:, 1:] = last[:, :-1]
         between_words = self._starts_word & self._ends_word[previous]
         parted = self._spaces > self._spaces[previous]
-        parted |= between_words & (self._marks[positions - 1] > self._marks[previous])
-        own = np.where(self._gaps == "", np.array(" ", dtype=object), self._gaps)
-        breaks = np.cumsum(self._is_layout)
-        needed = shown & (previous >= 0) & parted & (breaks == breaks[previous])
-        return np.where(needed | self._is_layout, own, np.array("", dtype=object))
+        parted |= between_words & (self._marks_before > self._marks[previous])
+        needed = shown & (previous >= 0) & parted & (self._breaks == self._breaks[previous])
+        return np.asarray(needed | self._is_layout)

@@ -60,4 +60,6 @@ def _alike(first: Floats, second: Floats) -> bool:
     if first.shape != second.shape:
         return False
     size = np.median(np.abs(np.nan_to_num(second, posinf=0, neginf=0)), axis=0)
-    return bool(np.isclose(first, second, _ROUNDING, _ROUNDING * size, equal_nan=True).all())
+    with np.errstate(all="ignore"):  # NumPy 1's `isclose` takes no tolerance for each column
+        near = np.abs(first - second) - _ROUNDING * np.abs(second) <= _ROUNDING * size
+    return bool((near | np.isclose(first, second, 0, 0, equal_nan=True)).all())

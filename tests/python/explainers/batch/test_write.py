@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -257,3 +258,12 @@ def test_the_command_names_what_is_wrong(model, cause, tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(MODEL))
     with pytest.raises(SystemExit, match=cause):
         command(tmp_path, model)
+
+
+def test_a_known_text_is_found_however_its_accents_are_written(tmp_path):
+    train = TRAIN[FEATURES].assign(land=np.where(TRAIN["age"] > 40, "Z\u00fcrich", "Bern"))
+    explainer = ns.Explainer(lambda rows: (rows["land"] == "Z\u00fcrich") * 1.0, train)
+    text = unicodedata.normalize("NFD", train[:9].assign(id="1").to_csv(index=False))
+    found = written(text, tmp_path, explainer)["prediction"]
+    assert found.tolist() == (train["age"][:9] > 40).tolist()
+    assert found.any()

@@ -54,7 +54,8 @@ def test_an_image_pipeline_takes_any_form_and_keeps_classes_of_one_name_apart():
     labels = dict(enumerate(["crane", "cat", "crane", "dog", "owl", "fox", "hen"]))
     config = hf.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], id2label=labels)
     network = hf.ResNetForImageClassification(config).eval()
-    processor = hf.ConvNextImageProcessorPil(do_resize=False)
+    processor = getattr(hf, "ConvNextImageProcessorPil", None) or hf.ConvNextImageProcessor
+    processor = processor(do_resize=False)
     pipeline = hf.pipeline("image-classification", network, image_processor=processor)
     image = np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8)
     forms = [image, image / 255, torch.tensor(image).permute(2, 0, 1)]

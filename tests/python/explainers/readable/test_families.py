@@ -312,6 +312,8 @@ def test_a_boosting_machine_has_a_closed_form():
 def test_adaboost_is_a_sum_of_its_trees_votes(target):
     member = tree.DecisionTreeClassifier(max_depth=3)
     model = ensemble.AdaBoostClassifier(member, n_estimators=5, random_state=0)
+    if getattr(model, "algorithm", None) == "SAMME.R":  # the default before scikit-learn 1.6
+        model.algorithm = "SAMME"
     raw = ns.explain(model.fit(X, TARGETS[target]), ROWS, BACKGROUND, output="raw")
     assert raw.method == "exact trees"
     assert_true(raw, shapley(model.decision_function, ROWS, BACKGROUND))

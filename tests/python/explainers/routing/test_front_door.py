@@ -186,7 +186,7 @@ def test_a_model_that_has_changed_is_refused(change, final, as_function):
 
 @pytest.mark.parametrize("as_function", [False, True])
 def test_a_step_that_fills_cells_from_its_batch_is_never_exact(as_function):
-    frame = pd.DataFrame(X[:, :3], columns=[*"abc"])
+    frame = pd.DataFrame(X[:, :3], columns=[*"abc"], copy=True)
     frame.loc[399, "a"] = np.nan
     filling = FunctionTransformer(lambda d: d.fillna(d.mean()))
     columns = make_column_transformer((filling, ["a"]), remainder="passthrough")

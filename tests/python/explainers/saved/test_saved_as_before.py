@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import nearshap as ns
+from nearshap._support.versions import older_than
 
 SMALL = {"n_estimators": 6, "n_jobs": 1, "random_state": 0}
 MODELS = {
@@ -176,6 +177,10 @@ def test_an_array_background_aligns_frames_by_the_names_that_lightgbm_rewrote(tm
 @pytest.mark.parametrize("name", ["XGBoost", "LightGBM", "histograms"])
 @pytest.mark.parametrize("levels", [[30, 10, 20, 1], ["c", "a", "b", "d"]])
 def test_with_no_background_categories_come_as_levels_or_as_codes(name, levels, tmp_path):
+    if name == "XGBoost" and older_than("xgboost", "3.1"):
+        pytest.skip("it does not keep its categories")
+    if name == "histograms" and older_than("sklearn", "1.6"):
+        pytest.skip("it does not take a frame's categories by default")
     rng = np.random.default_rng(0)
     codes, x = rng.integers(0, 4, 300), rng.normal(size=300)
     X = pd.DataFrame({"plan": pd.Categorical.from_codes(codes, levels), "x": x})

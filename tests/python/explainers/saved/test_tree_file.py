@@ -189,7 +189,9 @@ def test_a_pipeline_that_the_file_cannot_hold_names_a_way_out(step, tmp_path):
     np.testing.assert_allclose(e.predictions, model[-1].booster_.predict(e.data))
 
 
-@pytest.mark.parametrize("name", ["version-1-raw", "version-2-float32", "version-2-vote"])
+@pytest.mark.parametrize(
+    "name", ["version-1-raw", "version-2-float32", "version-2-vote", "version-2-catboost"]
+)
 def test_each_version_opens_without_any_models_library(name):
     script = f"""
 import sys

@@ -47,7 +47,7 @@ def fitted(name):
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     kind, y = catboost.CatBoostRegressor, Y
     if name == "classes":
-        kind, y = catboost.CatBoostClassifier, Y.round().clip(0, 2)
+        kind, y = catboost.CatBoostClassifier, Y.round().clip(0, 2).astype(int)
     return kind(**options | OPTIONS[name], **quiet, cat_features=CATEGORIES).fit(X[:300], y[:300])
 
 

@@ -71,7 +71,8 @@ class WatchedPolars:
             if each.meta.is_column_selection():
                 picked = self._frame.select(each).columns
                 yield from ((name or label, self._inputs[label]) for label in picked)
-            elif each.meta.has_multiple_outputs():
+            # Early versions do not count a column that is picked by position as a selection.
+            elif each.meta.has_multiple_outputs() or "nth(" in str(each):
                 raise Lost
             else:
                 bits = reduce(or_, map(self._inputs.__getitem__, each.meta.root_names()), 0)
