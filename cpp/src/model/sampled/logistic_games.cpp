@@ -37,8 +37,12 @@ constexpr double kRounding = 1e-6;
 // If no coalition's score comes closer to 0 than this, rounding would fail the solution anyway.
 constexpr double kSaturated = 7;
 
-struct alignas(32) Band {
-  float re[kBand], im[kBand];
+// So many bands side by side. AVX-512 takes two at once.
+template <std::size_t Count>
+struct alignas(32 * Count) Bands {
+  static constexpr std::size_t kSize = Count * kBand;
+  using Vector = Lanes<float, 32 * Count>;
+  float re[kSize], im[kSize];
 };
 
 // N frequencies, 2 pi / T apart, repeat the step at T from 0, and leave out exp(-2 pi^2 N / T). The
@@ -54,11 +58,12 @@ constexpr double most_reach(std::size_t bands, double digits) {
 }
 
 // Writes each e_j for the band from frequency number `first` on, and the sines' factors at `start`.
-NEARSHAP_WIDE void start_band(float step, float first, float start, std::span<const float> changes,
-                              Band* turns, Band& factors) {
-  float frequencies[kBand];
-#pragma omp simd simdlen(kBand)
-  for (std::size_t f = 0; f < kBand; ++f) {
+template <class Band>
+NEARSHAP_INLINE void start_band(float step, float first, float start,
+                                std::span<const float> changes, Band* turns, Band& factors) {
+  float frequencies[Band::kSize];
+#pragma omp simd simdlen(Band::kSize)
+  for (std::size_t f = 0; f < Band::kSize; ++f) {
     const float w = frequencies[f] =
         step * (first + 0.5f + static_cast<float>(static_cast<int>(f)));
     const float small = decay_single(std::numbers::pi_v<float> * w);
@@ -68,8 +73,8 @@ NEARSHAP_WIDE void start_band(float step, float first, float start, std::span<co
     factors.im[f] = weight * im;
   }
   for (std::size_t j = 0; j < changes.size(); ++j) {
-#pragma omp simd simdlen(kBand)
-    for (std::size_t f = 0; f < kBand; ++f) {
+#pragma omp simd simdlen(Band::kSize)
+    for (std::size_t f = 0; f < Band::kSize; ++f) {
       const auto [re, im] = turn_less_one(frequencies[f] * changes[j]);
       turns[j].re[f] = re;
       turns[j].im[f] = im;
@@ -78,8 +83,10 @@ NEARSHAP_WIDE void start_band(float step, float first, float start, std::span<co
 }
 
 // A band in registers.
+template <class Band>
 struct Complex {
-  Lanes<float> re, im;
+  using Vector = typename Band::Vector;
+  Vector re, im;
 
   NEARSHAP_INLINE void read(const Band& band) {
     load(re, band.re);
@@ -88,8 +95,8 @@ struct Complex {
 
   // Multiplies by 1 + t e. What has all but vanished is kept from the slow subnormal numbers.
   NEARSHAP_INLINE void turn(float t, const Complex& e) {
-    const Lanes<float> real = e.re * t + 1.0f, imaginary = e.im * t;
-    Lanes<float> next_re = 1e-15f - im * imaginary, next_im = im * real;
+    const Vector real = e.re * t + 1.0f, imaginary = e.im * t;
+    Vector next_re = 1e-15f - im * imaginary, next_im = im * real;
     next_re += re * real;
     next_im += re * imaginary;
     re = next_re;
@@ -99,9 +106,11 @@ struct Complex {
 
 // Adds one band's share, at kPoints points, to each player's lanes. `before` has room for kPoints
 // bands for each player: the products over the players before it.
-NEARSHAP_WIDE void add_points(const double* nodes, const double* weights, const Band& factors,
-                              std::span<const Band> turns, Band* before, Band* sums) {
-  Complex products[kPoints], e, left;
+template <class Band>
+NEARSHAP_INLINE void add_points(const double* nodes, const double* weights, const Band& factors,
+                                std::span<const Band> turns, Band* before, Band* sums) {
+  using Vector = typename Band::Vector;
+  Complex<Band> products[kPoints], e, left;
   float t[kPoints];
   NEARSHAP_UNROLL for (std::size_t q = 0; q < kPoints; ++q) {
     t[q] = static_cast<float>(nodes[q]);
@@ -116,11 +125,11 @@ NEARSHAP_WIDE void add_points(const double* nodes, const double* weights, const 
     }
   }
   NEARSHAP_UNROLL for (std::size_t q = 0; q < kPoints; ++q) {
-    products[q].im = Lanes<float>{};
+    products[q].im = Vector{};
     products[q].re = products[q].im + static_cast<float>(weights[q]);
   }
   for (std::size_t j = turns.size(); j-- > 0;) {
-    Lanes<float> reals = {}, imaginaries = {}, crossed = {}, sum;
+    Vector reals = {}, imaginaries = {}, crossed = {}, sum;
     e.read(turns[j]);
     NEARSHAP_UNROLL for (std::size_t q = 0; q < kPoints; ++q) {
       left.read(before[j * kPoints + q]);
@@ -138,10 +147,41 @@ NEARSHAP_WIDE void add_points(const double* nodes, const double* weights, const 
   }
 }
 
-NEARSHAP_WIDE float sum_of(const Band& band) {
-  Lanes<float> lanes;
-  load(lanes, band.im);
-  return sum_of_lanes<float>(lanes);
+// One pair's integral, of which `values` gathers each moving player's.
+struct Integral {
+  float step, start;
+  std::span<const float> changes;
+  const UnitRule& rule;
+  float* values;
+};
+
+// Adds the bands from `first` up to `last`. `room` has 2 + kPoints for each player.
+template <class Band>
+NEARSHAP_INLINE void add_bands(const Integral& integral, std::size_t first, std::size_t last,
+                               Band* room) {
+  const auto& [step, start, changes, rule, values] = integral;
+  const std::size_t count = changes.size();
+  Band *sums = room, *turns = sums + count, *before = turns + count, factors;
+  std::fill_n(sums, count, Band{});
+  for (std::size_t frequency = first * kBand; frequency < last * kBand; frequency += Band::kSize) {
+    start_band(step, static_cast<float>(frequency), start, changes, turns, factors);
+    for (std::size_t q = 0; q < rule.nodes.size(); q += kPoints)
+      add_points<Band>(&rule.nodes[q], &rule.weights[q], factors, {turns, count}, before, sums);
+  }
+  for (std::size_t j = 0; j < count; ++j) {
+    typename Band::Vector lanes;
+    load(lanes, sums[j].im);
+    values[j] += sum_of_lanes<float, sizeof lanes>(lanes);
+  }
+}
+
+NEARSHAP_WIDE void add_single_bands(const Integral& integral, std::size_t first, std::size_t last,
+                                    Bands<1>* room) {
+  add_bands(integral, first, last, room);
+}
+
+NEARSHAP_WIDEST void add_double_bands(const Integral& integral, std::size_t last, Bands<2>* room) {
+  add_bands(integral, 0, last, room);
 }
 
 double logistic(double z) { return 1 / (1 + std::exp(-z)); }
@@ -221,26 +261,23 @@ class PairGame {
       end += change;
     }
     const std::size_t count = moving_.size();
+    const std::size_t doubled = NEARSHAP_IS_WIDEST ? bands / 2 * 2 : 0;
+    found_.assign(count, 0);
     room_.resize((2 + kPoints) * count);
-    Band *sums = room_.data(), *turns = sums + count, *before = turns + count, factors;
-    std::fill_n(sums, count, Band{});
-    const UnitRule& rule = unit_rule(points());
-    for (std::size_t band = 0; band < bands; ++band) {
-      start_band(static_cast<float>(step), static_cast<float>(band * kBand),
-                 static_cast<float>(start * shrink_), moving_, turns, factors);
-      for (std::size_t q = 0; q < rule.nodes.size(); q += kPoints) {
-        add_points(&rule.nodes[q], &rule.weights[q], factors, {turns, count}, before, sums);
-      }
-    }
-    for (std::size_t p = 0; p < changes.size(); ++p) {
-      values_[p] = changes[p] != 0 ? sum_of(*sums++) : 0.0;
-    }
+    if (doubled > 0) double_room_.resize(room_.size());
+    const Integral integral{static_cast<float>(step), static_cast<float>(start * shrink_), moving_,
+                            unit_rule(points()), found_.data()};
+    if (doubled > 0) add_double_bands(integral, doubled, double_room_.data());
+    if (doubled < bands) add_single_bands(integral, doubled, bands, room_.data());
+    for (std::size_t p = 0, j = 0; p < changes.size(); ++p)
+      values_[p] = changes[p] != 0 ? found_[j++] : 0.0;
     return make_up_sum(values_, logistic(end * shrink_) - logistic(start * shrink_), kRounding);
   }
 
   std::vector<double> values_;
-  std::vector<float> moving_;  // the changes that are not 0
-  std::vector<Band> room_;
+  std::vector<float> moving_, found_;  // the changes that are not 0, and their values
+  std::vector<Bands<1>> room_;
+  std::vector<Bands<2>> double_room_;
   double shrink_ = 1;
   bool solved_ = false;
   Column sums_{}, scores_{};
