@@ -384,7 +384,7 @@ class Explainer(BaseExplainer):
             progress=False,
         )
         size = None if part_rows is None else integer("part_rows", part_rows)
-        job = Job(explain, self._background, key_list(keep), reasons, sign)
+        job = Job(explain, self._background, key_list(keep), reasons, sign, self._threads)
         job.run(Path(source), Path(folder), separator, size, progress)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,7 @@
 """Takes a file's rows through an explainer, and does only the parts that its folder lacks."""
 
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,7 @@ class Job:
     keys: list[Hashable]
     reasons: int | None
     sign: Sign
+    threads: int
 
     def run(
         self, path: Path, into: Path, separator: str, part_rows: int | None, progress: bool | None
@@ -54,16 +56,26 @@ class Job:
         self._results(no_rows, empty)
         size = part_rows or _usual_rows(empty)
         folder, rechecked, number = Folder(into, self._record(empty, size)), False, 0
-        with Progress(max(source.count(), 0), progress) as bar:
+
+        def finish(number: int, rows: pa.Table, e: Explanation) -> None:
+            folder.write(number, rows, self._results(rows, e))
+
+        # A part is written while the next is explained. Any error waits for that to end.
+        with Progress(max(source.count(), 0), progress) as bar, ThreadPoolExecutor(1) as writer:
+            written = writer.submit(lambda: None)
             for number, rows in enumerate(in_parts(source.tables(), size)):
                 if not folder.has(number, rows):
                     with bar.within(number * size):
                         e = self._explained_or_named(rows, number * size, path)
-                    folder.write(number, rows, self._results(rows, e))
+                    written.result()
+                    written = writer.submit(finish, number, rows, e)
+                    if self.threads == 1:
+                        written.result()
                 elif not rechecked:
                     rechecked = True
                     self._recheck(folder, number, rows)
                 bar.reach(number * size + len(rows))
+            written.result()
         folder.finish(number + 1)
 
     def _record(self, empty: Explanation, size: int) -> dict[str, object]:

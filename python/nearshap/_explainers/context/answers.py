@@ -15,6 +15,9 @@ from nearshap._support.types import Floats
 class LanguageModel(Protocol):
     prompts: Prompts
 
+    def fresh(self) -> "LanguageModel":
+        """One for a call of its own."""
+
     def answer(self, context: str, question: str) -> str: ...
 
     def counts(self, question: str, starts: Sequence[str]) -> list[int]:
@@ -33,7 +36,7 @@ class Answer:
     """
 
     def __init__(self, model: LanguageModel, question: str, text: str) -> None:
-        self._model, self._question, self.text = model, question, text
+        self._model, self._question, self.text = model.fresh(), question, text
         self.spans = splitter("sentences")(text)
         if not self.spans:
             raise ValueError(f"the answer is {text!r}, so there is nothing to explain")

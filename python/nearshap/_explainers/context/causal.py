@@ -4,8 +4,9 @@ Prompts run in sorted order, so that each starts like the one before and takes o
 values of those tokens. Padding goes on the right, where no token of a causal model can see it.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -26,9 +27,9 @@ _Cache: TypeAlias = dict[str, DynamicCache]
 # The most tokens of an answer that is generated. Chosen: a few paragraphs.
 _ANSWER_TOKENS = 256
 # Prompts share a pass while its new tokens times the parameters stay below this, on a processor and
-# on an accelerator. Chosen so that a pass takes about a fifth of a second, which hides its fixed
-# cost: more only adds padding, and shares fewer tokens.
-_PASS_WORK, _ACCELERATED_PASS_WORK = 1.5e10, 5e12
+# on an accelerator. Fewer do not hide a pass's fixed cost, and more add padding and share fewer
+# tokens. The first was tuned on the tuning questions of `benchmarks.context`, and the second chosen.
+_PASS_WORK, _ACCELERATED_PASS_WORK = 4e10, 5e12
 # The most tokens, old and new, and the most logits in a shared pass. Chosen to bound its memory.
 _PASS_TOKENS, _PASS_LOGITS = 4096, 1 << 25
 # These encodings of position change with the length of the whole sequence.
@@ -36,7 +37,7 @@ _BY_LENGTH = ("dynamic", "longrope")
 
 
 class CausalModel:
-    """A `LanguageModel` that runs here. It holds nothing of a call."""
+    """A `LanguageModel` that runs here. It keeps its last pass, so each call needs a `fresh` one."""
 
     def __init__(self, model: "PreTrainedModel", prompts: Prompts) -> None:
         if model.config.is_encoder_decoder or not model.can_generate():
@@ -54,6 +55,13 @@ class CausalModel:
         positions = str(getattr(config, "rope_parameters", ""))
         self._by_length = any(name in positions for name in _BY_LENGTH)
         self._vocabulary, self._parameters = config.vocab_size, model.num_parameters()
+        self._cache: _Cache = {}
+        self._last_prompt: list[int] = []
+
+    def fresh(self) -> Self:
+        own = copy.copy(self)
+        own._cache = {}
+        return own
 
     def answer(self, context: str, question: str) -> str:
         """The greedy one, whatever sampling and penalties the model's own settings ask for."""
@@ -90,9 +98,9 @@ class CausalModel:
         if not all(prompts):
             raise ValueError("with no source the prompt has no tokens; put some words in template")
         waiting = sorted(range(len(prompts)), key=prompts.__getitem__, reverse=True)
-        cache: _Cache = {}
-        before: list[int] = []
         while waiting:
+            # A pass changes the cache, so one that fails must leave none.
+            cache, before, self._cache = self._cache, self._last_prompt, {}
             batch = [waiting.pop()]
             # The last token of a prompt gives the first of the answer, and so is always run.
             shared = _common(before, prompts[batch[0]][:-1]) if cache else 0
@@ -103,8 +111,8 @@ class CausalModel:
                     break
                 batch.append(waiting.pop())
                 shared = fewer
-            found, cache = self._pass([prompts[i] for i in batch], targets, cache, shared)
-            before = prompts[batch[-1]]
+            found, self._cache = self._pass([prompts[i] for i in batch], targets, cache, shared)
+            self._last_prompt = prompts[batch[-1]]
             yield from zip(batch, found, strict=True)
 
     def _fit_one_pass(self, prompts: Sequence[list[int]], shared: int, answer: int) -> bool:

@@ -1,7 +1,7 @@
 """Scores an answer through the user's function, such as the client of a server."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class ServedModel:
 
     def __init__(self, function: Function, prompts: Prompts) -> None:
         self._function, self.prompts = function, prompts
+
+    def fresh(self) -> Self:
+        return self
 
     def answer(self, context: str, question: str) -> str:
         raise ValueError("a function only scores an answer, so pass the one that the model gave")
