@@ -1,7 +1,7 @@
 /* Times single-row calls from C, on one thread: nearshap's, and the contribution call of LightGBM
  * or of XGBoost. benchmarks/embedded.py builds and runs it.
  *
- * With the library "none" it times nearshap alone.
+ * With the library "none" it times one call of nearshap for all the rows, in the peer's place.
  *
  * Arguments: library model-file tree-file rows-file values-file rows columns calls */
 #define _POSIX_C_SOURCE 200809L
@@ -83,6 +83,27 @@ static double by_xgboost(const double* row, double* out) {
   return taken;
 }
 
+/* Writes what the others do, with the mean time of a row. */
+static void all_at_once(const double* rows, size_t count, FILE* file) {
+  const double start = microseconds();
+  nearshap_options options = NEARSHAP_OPTIONS_INIT;
+  options.threads = 1;
+  nearshap_results* results;
+  double *values = malloc(count * columns * sizeof(double)), *bases = malloc(count * sizeof(double));
+  CHECK(!values || !bases);
+  CHECK(nearshap_trees_explain(trees, (nearshap_matrix){rows, count, columns}, &options, &results));
+  CHECK(nearshap_results_get(results, NEARSHAP_VALUES, values, count * columns));
+  CHECK(nearshap_results_get(results, NEARSHAP_BASE_VALUES, bases, count));
+  nearshap_results_free(results);
+  const double each = (microseconds() - start) / (double)count;
+  for (size_t i = 0; i < count; ++i) {
+    fwrite(values + i * columns, sizeof(double), columns, file);
+    fwrite((double[]){bases[i], each}, sizeof(double), 2, file);
+  }
+  free(values);
+  free(bases);
+}
+
 static Explain* load_peer(const char* library, const char* path) {
   if (strcmp(library, "none") == 0) return NULL;
   if (strcmp(library, "LightGBM") == 0) {
@@ -123,6 +144,7 @@ int main(int argc, char** argv) {
       fwrite(out, sizeof(double), columns + 2, values);
     }
   }
+  if (!sides[1]) all_at_once(rows, count, values);
   for (size_t call = 1; call <= calls; ++call) {
     by_nearshap(rows + call % count * columns, out);
     if (call == calls / 100 || call == calls) printf("%ld\n", peak_kibibytes());

@@ -74,15 +74,21 @@ def beside_python(program: Path) -> None:
     coded = load_model(program.with_name("trees"))._columns.encode(
         explainer._background.align(rows)
     )
-    (ours,), _ = from_c(program, "none", coded, 0)
-    explainer(frame[-100:])
+    sides, _ = from_c(program, "none", coded, 0)
+    explainer(frame[-_ROWS:], progress=False)  # warm, as the C program is by its second side
     e, seconds = timed(lambda: explainer(rows, progress=False))
-    own, batch = float(ours[:, -1].mean()), 1e6 * seconds / len(rows)
-    header = ["C, mean µs", "p99", "Python's batch, µs a row", "C / Python", "Difference"]
-    slowest, gap = float(np.percentile(ours[:, -1], 99)), relative_error(ours[:, :-2], e.values)
-    assert gap < 1e-9
+    assert all(relative_error(side[:, :-2], e.values) < 1e-9 for side in sides)
+    single, batch = (float(side[:, -1].mean()) for side in sides)
+    times = {
+        "Python, all rows": 1e6 * seconds / len(rows),
+        "C, all rows": batch,
+        "C, one row": single,
+    }
+    lines = [
+        [name, each, rounded(each / times["Python, all rows"])] for name, each in times.items()
+    ]
     title = f"The Adult Pipeline's probability, one thread, {len(frame):,} references"
-    print_table(title, header, [[own, slowest, batch, rounded(own / batch), gap]])
+    print_table(title, ["Call", "µs for a row", "Times the first"], lines)
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ void add_chunk(const Prepared& p, const Stage<Masses>& stage, ConstMatrix rows,
       scorer.add_marginal(tree, masses, columns, out);
     } else {
       for (std::size_t i = 0; i < rows.rows; ++i) {
-        scorer.add_alone(tree, masses, p.known_scores(tree), &rows(i, 0), &out(i, 0));
+        scorer.add_alone(tree, masses, &p.known_scores(tree), &rows(i, 0), &out(i, 0));
       }
     }
   }
@@ -97,7 +97,7 @@ void add_chunk(const Prepared& p, const Stage<Masses>& stage, ConstMatrix rows, 
     }
     for (std::size_t i = 0; i < rows.rows; ++i) {
       const Pattern* patterns =
-          scorer.add_alone(tree, masses, p.known_scores(tree), &rows(i, 0), &out(i, 0));
+          scorer.add_alone(tree, masses, &p.known_scores(tree), &rows(i, 0), &out(i, 0));
       by_blocks.add_alone(tree, masses, p.known_deviations(tree), patterns, deviations, first + i);
     }
   }
@@ -202,6 +202,7 @@ std::vector<Masses> masses_under(const Prepared& p, std::span<const double> weig
       PatternScorer scorer(p.game, p.references);
       for (std::size_t t = begin; t < end; ++t) {
         out[t] = scorer.masses(stage.outlines[t], *stage.items[t], weights.data());
+        out[t].patterns.resize(out[t].patterns.size() + kPatternsAtOnce);
       }
     });
   });
@@ -214,8 +215,15 @@ void add_reweighted(const Prepared& p, std::span<const Masses> masses, ConstMatr
             [&](std::size_t, ConstMatrix some, Matrix own) {
               const Columns columns(some);
               PatternScorer scorer(p.game, p.references);
-              for (std::size_t t = 0; t < masses.size(); ++t)
-                scorer.add_marginal(p.small[t], masses[t], columns, own);
+              for (std::size_t t = 0; t < masses.size(); ++t) {
+                if (some.rows >= kLeastClassRows) {
+                  scorer.add_marginal(p.small[t], masses[t], columns, own);
+                  continue;
+                }
+                // Remembering scores, for each of the many weightings, gained too little.
+                for (std::size_t i = 0; i < some.rows; ++i)
+                  scorer.add_alone(p.small[t], masses[t], nullptr, &some(i, 0), &own(i, 0));
+              }
             });
 }
 

@@ -27,7 +27,7 @@ NEARSHAP_WIDE void join(const double* left, const std::uint32_t* left_links, con
 
 // What `sum_up` does, for a row with these patterns. `sums` is the bottom of a stack.
 NEARSHAP_WIDE void sum_up_alone(const Ensemble& ensemble, const Outline& outline,
-                                const Masses& masses, const KnownScores<double>& known,
+                                const Masses& masses, const KnownScores<double>* known,
                                 const Pattern* patterns, std::span<double> sums) {
   const std::size_t size = sums.size();
   double* top = sums.data();
@@ -35,10 +35,10 @@ NEARSHAP_WIDE void sum_up_alone(const Ensemble& ensemble, const Outline& outline
     if (outline.nodes[n].leaf()) {
       const Leaf leaf = leaf_at(ensemble, outline, n);
       double found[kMostPathPlayers];
-      const double* scores = known.recall(n, patterns[n], leaf.members.size());
+      const double* scores = known ? known->recall(n, patterns[n], leaf.members.size()) : nullptr;
       if (scores == nullptr) {
         score_alone(patterns[n], leaf.members.size(), masses.at(n), found);
-        known.remember(n, patterns[n], {found, leaf.members.size()});
+        if (known) known->remember(n, patterns[n], {found, leaf.members.size()});
         scores = found;
       }
       for (std::size_t q = 0; q < size; q += kQuad) store(Lanes<double>{}, top + q);
@@ -266,13 +266,13 @@ const Classes& PatternScorer::add_marginal(const Outline& outline, const Masses&
 }
 
 const Pattern* PatternScorer::add_alone(const Outline& outline, const Masses& masses,
-                                        const KnownScores<double>& known, const double* row,
+                                        const KnownScores<double>* known, const double* row,
                                         double* out) {
   list_values(outline);
   const std::size_t used = targets_.size(), padded = divide_up(used, kQuad) * kQuad;
   find_patterns(outline, {&row, 1});
   if (used == 0) return patterns_.data();
-  known.prefetch(outline, patterns_.data());
+  if (known) known->prefetch(outline, patterns_.data());
   double* sums = room(row_sums_, (outline.nodes.size() / 2 + 1) * padded);
   sum_up_alone(game_.ensemble, outline, masses, known, patterns_.data(), {sums, padded});
   for (std::size_t i = 0; i < used; ++i) out[targets_[i]] += sums[i];

@@ -47,9 +47,9 @@ class PatternScorer {
                               Matrix out);
 
   // The same for one row, to the last bit, and with no classes. `out` is its values. It returns
-  // the row's pattern at each node.
+  // the row's pattern at each node. `known` may be null.
   const Pattern* add_alone(const Outline& outline, const Masses& masses,
-                           const KnownScores<double>& known, const double* row, double* out);
+                           const KnownScores<double>* known, const double* row, double* out);
 
   // `weights` has an entry for each reference, and `out` one for each of a row's values.
   void add_weighted(const Outline& outline, const Classes& references, const LaneRows& rows,

@@ -28,7 +28,7 @@ _Cache: TypeAlias = dict[str, DynamicCache]
 _ANSWER_TOKENS = 256
 # Prompts share a pass while its new tokens times the parameters stay below this, on a processor and
 # on an accelerator. Fewer do not hide a pass's fixed cost, and more add padding and share fewer
-# tokens. The first was tuned on the tuning questions of `benchmarks.context`, and the second chosen.
+# tokens. The first was tuned with `benchmarks.context`, and the second chosen.
 _PASS_WORK, _ACCELERATED_PASS_WORK = 4e10, 5e12
 # The most tokens, old and new, and the most logits in a shared pass. Chosen to bound its memory.
 _PASS_TOKENS, _PASS_LOGITS = 4096, 1 << 25
@@ -37,7 +37,7 @@ _BY_LENGTH = ("dynamic", "longrope")
 
 
 class CausalModel:
-    """A `LanguageModel` that runs here. It keeps its last pass, so each call needs a `fresh` one."""
+    """A `LanguageModel` that runs here. It keeps its last pass, so a call needs a `fresh` one."""
 
     def __init__(self, model: "PreTrainedModel", prompts: Prompts) -> None:
         if model.config.is_encoder_decoder or not model.can_generate():
