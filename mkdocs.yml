@@ -39,10 +39,10 @@ nav:
   - Tutorial: [tutorial.md, explainer.md, from-shap.md]
   - Guides:
       - Models: [learning.md, trees.md, pipelines.md, networks.md, lime.md]
-      - Data: [tables.md, text.md, images.md, time-series.md]
+      - Data: [tables.md, text.md, context.md, images.md, time-series.md]
       - Questions: [monitoring.md, neighbourhoods.md, interactions.md, smoothing.md]
       - Results: [results.md, errors.md, reasons.md, plots.md, report.md, metrics.md]
-      - Deployment: [serving.md, embedding.md, tree-file.md]
+      - Deployment: [batches.md, serving.md, embedding.md, tree-file.md]
   - Reference:
       - reference.md
       - installing.md
@@ -56,6 +56,8 @@ nav:
           - benchmarks/pipeline.md
           - benchmarks/race.md
           - benchmarks/single_baseline.md
+          - benchmarks/context.md
+          - benchmarks/networks.md
           - benchmarks/trees.md
           - benchmarks/interactions.md
           - benchmarks/coverage.md
@@ -63,6 +65,7 @@ nav:
           - benchmarks/questions.md
           - benchmarks/overhead.md
           - benchmarks/serving.md
+          - benchmarks/tools.md
           - benchmarks/other-explainers.md
       - paper.md
   - Internals:

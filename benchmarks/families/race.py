@@ -12,6 +12,7 @@ import shap
 
 import nearshap as ns
 from benchmarks.families.workloads import FAMILIES, Workload, workload
+from benchmarks.helpers.learning import forecast
 from benchmarks.helpers.measure import print_table, relative_error, rounded, timed
 
 ROWS = 10_000
@@ -40,8 +41,12 @@ class Score:
         return self.seconds * (self.error / error) ** 2
 
 
-def ours(work: Workload, rows: pd.DataFrame) -> tuple[ns.Explanation, float]:
-    """The result for as many rows as the time allows, and the seconds for them all."""
+def ours(work: Workload, rows: pd.DataFrame) -> tuple[str, Any, float]:
+    """The route, the values of as many rows as the time allows, and the seconds for them all."""
+    if work.family == "neighbours":  # a black box
+        explainer = ns.Explainer(work.model, work.data.frame)
+        job = forecast(explainer, rows, 2 * _MOST_SECONDS, auto=True)
+        return job.method, job.values[..., 0], job.seconds
 
     def run(count: int) -> tuple[ns.Explanation, float]:
         return timed(lambda: ns.explain(work.model, rows[:count], work.data.frame, progress=False))
@@ -50,7 +55,7 @@ def ours(work: Workload, rows: pd.DataFrame) -> tuple[ns.Explanation, float]:
     each = max(run(few)[1] - setup, 1e-3) / few
     count = min(len(rows), max(few, int(_MOST_SECONDS / each)))
     e, seconds = run(count)
-    return e, seconds if count == len(rows) else setup + (seconds - setup) * len(rows) / count
+    return str(e.method), e.values, setup + (seconds - setup) * len(rows) / count
 
 
 def truth(work: Workload, rows: pd.DataFrame) -> Any:
@@ -115,8 +120,8 @@ def main() -> None:
     for family in options.families or (("booster", "pca") if options.quick else FAMILIES):
         work = workload(family, which)
         rows = work.rows(total)
-        true, (e, seconds) = truth(work, rows[:scored]), ours(work, rows)
-        error = relative_error(e.values[:scored], true)
+        true, (route, values, seconds) = truth(work, rows[:scored]), ours(work, rows)
+        error = relative_error(values[:scored], true)
         others = [side(work, rows[:scored], true, total) for side in (black_box, by_shap)]
         # The black box calls the user's own model, so it is the witness of the true values.
         assert max(error, others[0].error) < 0.2, (family, error, others[0])
@@ -124,7 +129,7 @@ def main() -> None:
         slow = [side.at(max(error, 0.01)) for side in others]
         gains.append([each / seconds for each in slow])
         table.append(
-            [family, work.data.name, e.method, len(e), seconds, f"{error:.1%}", *slow]
+            [family, work.data.name, route, len(values), seconds, f"{error:.1%}", *slow]
             + [rounded(gain) for gain in gains[-1]]
         )
     means = [rounded(geometric_mean(column)) for column in zip(*gains, strict=True)]

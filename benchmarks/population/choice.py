@@ -5,15 +5,11 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import nearshap as ns
+from benchmarks.helpers.learning import forecast
 from benchmarks.helpers.measure import print_table, rounded, timed
 from benchmarks.population.workloads import Workload
-from nearshap._engine import DEFAULT_TOL, Request
-from nearshap._explainers.blackbox.game import BlackBox
-from nearshap._support.chunks import chunks
-from nearshap._weighting.variants import Variants
 
 _CHOICES: tuple[bool | Literal["auto"], ...] = (False, True, "auto")
-_FIRST_ROWS = 16
 
 
 class Cost(NamedTuple):
@@ -39,29 +35,9 @@ def extrapolated_cost(
     explainer, training = ns.Explainer(work.black_box, work.background), 0.0
     if learn is True:
         explainer, training = timed(partial(explainer.learn, budget=learning))
-    game = explainer._game
-    assert isinstance(game, BlackBox)
-    if learn == "auto":
-        game.learn_where_it_pays()
-    X, marginal = game.background.align(work.rows(rows)), Variants.of(game.background, None)
-    run, starting = timed(lambda: game.start(X, marginal, Request(tol=DEFAULT_TOL, progress=False)))
-    before, done, seconds = run.model_rows, 0, 0.0
-
-    def explain_next() -> int:
-        part = X.slice(done, 2 * done + _FIRST_ROWS)
-        for chunk in chunks(len(part), len(part), progress=False):
-            run.explain(part, chunk, lambda _: None)
-        return len(part)
-
-    while done < rows and seconds < least_seconds:
-        count, more = timed(explain_next)
-        done, seconds = done + count, seconds + more
+    rest = forecast(explainer, work.rows(rows), least_seconds, auto=learn == "auto")
     learnt_from = 0 if explainer.surrogate is None else explainer.surrogate.model_rows
-    return Cost(
-        training + starting + seconds * rows / done,
-        learnt_from + before + (run.model_rows - before) * rows / done,
-        run.method,
-    )
+    return Cost(training + rest.seconds, learnt_from + rest.model_rows, rest.method)
 
 
 def print_choices(
