@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 
 /* The peers' wheels ship no headers. */
@@ -120,10 +119,15 @@ static Explain* load_peer(const char* library, const char* path) {
   return by_xgboost;
 }
 
+/* Linux's own figure. That of getrusage starts at the peak of the process that ran this one. */
 static long peak_kibibytes(void) {
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
+  FILE* status = fopen("/proc/self/status", "r");
+  CHECK(!status);
+  long peak = 0;
+  char line[256];
+  while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &peak);
+  fclose(status);
+  return peak;
 }
 
 int main(int argc, char** argv) {
