@@ -12,9 +12,9 @@ from nearshap._explainers.deep.linear import Convolution, Scaled
 from nearshap._explainers.deep.nonlinear import MaxPool, Relu
 from nearshap._explainers.deep.program import LEAD, Saved, Step, Variable, leading_to
 
-# With more weights than stay in a core's own cache, PyTorch's dense kernel is as quick. Tuned on
-# 3 × 3 kernels of 32 to 256 channels.
-_MOST_WEIGHTS = 1 << 16
+# With more weights PyTorch's dense kernel is as quick, and from about 20,000 quicker. Tuned on
+# single layers of 1 to 256 channels, with kernels of 3 × 3 to 7 × 7.
+_MOST_WEIGHTS = 10_000
 
 
 class PooledConvolution(Step):

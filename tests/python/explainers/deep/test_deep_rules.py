@@ -368,7 +368,11 @@ def test_fused_pooling_gives_what_the_separate_rules_give(pool, relu, options, m
     module = seeded(nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1), nn.Flatten())).float()
     X, background = randn(3, 3, 11, 8).float(), randn(4, 3, 11, 8, seed=1).float()
     background[0, :, :6] = X[0, :, :6]  # so that some windows do not move
-    found = ns.DeepExplainer(module, background)(X).values
+    explainer = ns.DeepExplainer(module, background)
+    (traced,) = explainer._game.traces.values()
+    kinds = [type(step).__name__ for step in traced.program.steps]
+    assert kinds.count("PooledConvolution") == (1 if "dilation" in options else 2)
+    found = explainer(X).values
     monkeypatch.setattr("nearshap._explainers.deep.trace.fused", lambda steps, *_: steps)
     expected = ns.DeepExplainer(module, background)(X).values
     assert expected.any()
