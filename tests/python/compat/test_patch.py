@@ -1,5 +1,6 @@
 """`compat.patch()` puts nearshap inside shap's own classes."""
 
+import inspect
 import io
 import pickle
 import subprocess
@@ -140,11 +141,11 @@ def test_explainers_keep_shaps_attributes_and_files(calls):
     assert_allclose(pickle.loads(content).shap_values(ROWS), values, atol=1e-9)
 
 
-@pytest.mark.skipif(older_than("shap", "0.47"), reason="it gave no such warning")
 def test_shap_still_refuses_and_warns_as_it_did(calls):
     with compat.patch():
-        with pytest.warns(FutureWarning, match="interventional"):
-            shap.TreeExplainer(FOREST, feature_perturbation="interventional")
+        if not older_than("shap", "0.47"):  # which brought the warning
+            with pytest.warns(FutureWarning, match="interventional"):
+                shap.TreeExplainer(FOREST, feature_perturbation="interventional")
         with pytest.raises(shap.utils._exceptions.InvalidModelError):
             shap.TreeExplainer(
                 GradientBoostingClassifier(n_estimators=2, init="zero").fit(X, Y > 0)
@@ -158,6 +159,8 @@ def test_what_nearshap_lacks_goes_to_shap_with_one_warning(calls):
             explainer = module.TreeExplainer(FOREST)
             for _ in range(2):
                 assert_allclose(explainer.shap_values(ROWS, approximate=True), expected)
+                if "approximate" in inspect.signature(shap.TreeExplainer.__call__).parameters:
+                    assert_allclose(explainer(ROWS, approximate=True).values, expected)
         assert ["approximate" in str(each.message) for each in seen] == [True]
 
 

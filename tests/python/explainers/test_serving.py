@@ -16,12 +16,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import nearshap as ns
+import reference
 from explainers import KINDS, build, model, table
 from nearshap._core import thread_count
 
@@ -232,6 +233,8 @@ def test_a_request_to_an_unchanged_pipeline_does_not_call_it(change):
     one, all_rows = explainer(frame.iloc[0].to_dict()), explainer(frame)
     assert one.model_rows == 0 < all_rows.model_rows
     np.testing.assert_allclose(one.values[0], all_rows.values[0], atol=1e-12)
+    true = shapley_of_frames(pipeline.predict, frame[:1], frame)
+    np.testing.assert_allclose(one.values, true, atol=1e-9)
     scaler = columns.named_transformers_["standardscaler"]
     if change == "step":
         scaler.partial_fit(frame[["a", "b"]] + 3)
@@ -241,3 +244,24 @@ def test_a_request_to_an_unchanged_pipeline_does_not_call_it(change):
         trees.fit(frame.to_numpy(), frame["a"])
     with pytest.raises(ValueError, match="changed"):
         explainer(frame.iloc[0].to_dict())
+
+
+def shapley_of_frames(predict, rows, background):
+    def of_array(table):
+        return predict(pd.DataFrame(table, columns=rows.columns))
+
+    return reference.shapley(of_array, rows.to_numpy(), background.to_numpy())
+
+
+def test_a_probability_with_a_control_is_right_alone_and_the_same_in_a_batch():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 7)), columns=list("abcdefg"))
+    score = frame["a"] * frame["b"] * frame["c"] + frame["d"]
+    model = GradientBoostingClassifier(n_estimators=20, max_depth=4, random_state=0)
+    explainer = ns.Explainer(model.fit(frame, score > 0), frame)
+    # Many like rows share their control's work, which a row alone does in another way.
+    rows = frame.iloc[[0] * 40] + np.linspace(0, 0.01, 40)[:, None]
+    one = explainer(rows[:1])
+    assert_same(one.values[0], explainer(rows).values[0])
+    true = shapley_of_frames(lambda table: model.predict_proba(table)[:, 1], rows[:1], frame)
+    assert one.sampling_error.all()
+    assert (np.abs(one.values - true) < 4 * one.sampling_error).all()

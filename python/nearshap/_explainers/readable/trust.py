@@ -30,21 +30,22 @@ class Trust:
         self._model = target.model.function.model
         self._state: list[object] = []
         self._rounds: int | None = None
-        read, self._has_steps = only_model(target.reading), bool(target.reading.sources[0].steps)
+        read, has_steps = only_model(target.reading), bool(target.reading.sources[0].steps)
+        # For a model with steps that can be trusted, the table whose dtypes they were checked on.
         self._references = None
-        if features and features.row_wise and not (features.users or features.teams):
+        if has_steps and features and features.row_wise and not (features.users or features.teams):
             self._references = features.background.rows
-        self._applies = (
+        applies = (
             read is not None
             and read.link is not None
-            and (not self._has_steps or self._references is not None)
+            and (not has_steps or self._references is not None)
             and not np.any(read.trees.split == Split.IN_SET)
         )
-        self._final = unwrap(self._model).final if self._applies else None
+        self._final = unwrap(self._model).final if applies else None
 
     def renew(self) -> None:
         """Call it when a check has passed."""
-        if self._applies and (rounds := _rounds(self._final)) is not None:
+        if self._final is not None and (rounds := _rounds(self._final)) is not None:
             self._rounds, self._state = rounds, self._held(self._model)
 
     def covers(self, rows: Rows, features: Floats) -> bool:
@@ -56,7 +57,7 @@ class Trust:
 
     def _are_plain(self, rows: Rows) -> bool:
         """Floats; or, for steps, in the very dtypes that were checked."""
-        if self._has_steps and self._references is not None:
+        if self._references is not None:
             return rows.recast(self._references) is self._references
         return rows.number_dtype is not None and rows.number_dtype.kind == "f"
 
